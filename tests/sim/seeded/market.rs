@@ -53,6 +53,7 @@ impl Vendor for Market {
             audit.settled(&turn, settled.map(|it| (it.flight.entry.id, it.reply.status.is_some())).collect());
             for flight in flights.iter().filter(|flight| flight.api == api) {
                 let order = Order::read(&flight.work.request(&self.config.apis[api]).unwrap());
+                tell!(now, "#{} is recorded for a{}: {order:?}", flight.entry.id, flight.account);
                 audit.recorded(&turn, flight.entry.id, flight.account, order);
             }
         }

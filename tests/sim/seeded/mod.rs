@@ -6,6 +6,7 @@
 mod audit;
 mod callers;
 mod catalog;
+mod database;
 mod family;
 mod market;
 mod quota;
@@ -51,7 +52,10 @@ fn the_promises_hold_under_faults() {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed < SEEDS.end && failed.lock().unwrap().len() < MOST_FAILURES) {
             match verdict(|| Run::new(seed)) {
-                Ok(count) => drop(requests.fetch_add(count as u64, Ordering::Relaxed)),
+                Ok(Run { driver, .. }) => {
+                    requests.fetch_add(driver.vendor.requests() as u64, Ordering::Relaxed);
+                    database::recycle(driver.into_store());
+                }
                 Err(why) => failed.lock().unwrap().push(format!("scripts/simulate --seed {seed}: {why}")),
             }
         }
@@ -64,25 +68,27 @@ fn the_promises_hold_under_faults() {
 }
 
 #[test]
-fn a_seed_replays_exactly() {
+fn a_seed_replays_exactly_in_a_new_database_and_in_a_used_one() {
     let history = |seed| {
-        let mut run = Run::new(seed);
-        run.finish();
+        let run = Run::new(seed).finish();
         let database = run.driver.store().connection();
         let tables = ["requests", "items", "queue", "failures", "downloads", "windows"].map(|table| {
             let mut select = database.prepare(&format!("SELECT * FROM {table}")).unwrap();
             select.query_map([], |row| Ok(format!("{row:?}"))).unwrap().map(Result::unwrap).collect::<Vec<_>>()
         });
-        (run.driver.vendor.shops.iter().map(|shop| format!("{:?}", shop.audit.books)).collect::<Vec<_>>(), tables)
+        let books = Vec::from_iter(run.driver.vendor.shops.iter().map(|shop| format!("{:?}", shop.audit.books)));
+        database::recycle(run.driver.into_store());
+        (books, tables)
     };
     for seed in 0..20 {
-        assert_eq!(history(seed), history(seed), "seed {seed}");
+        let in_new = thread::spawn(move || history(seed)).join().unwrap();
+        assert_eq!(history(seed), in_new, "seed {seed}");
     }
     assert_ne!(history(0), history(1));
 }
 
-/// How many requests the vendors saw, or what went wrong.
-fn verdict(run: impl FnOnce() -> Run + UnwindSafe) -> Result<usize, String> {
+/// The finished run, or what went wrong.
+fn verdict(run: impl FnOnce() -> Run + UnwindSafe) -> Result<Run, String> {
     catch_unwind(|| run().finish()).map_err(|panic| match panic.downcast::<String>() {
         Ok(why) => *why,
         Err(panic) => panic.downcast_ref::<&str>().unwrap_or(&"a panic").to_string(),

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use eke::store::Store;
 use eke::time::{DAY, SECOND, Time};
 use eke::worker::Mode;
 use fastrand::Rng;
 
 use super::audit::{Turn, check_progress, check_sums, rows};
 use super::catalog::{Nature, key_number};
+use super::database::{self, WRITES};
 use super::market::{Market, toml};
 use super::scenario::KEYS;
 use super::vendor::{Sale, Shop};
@@ -18,9 +18,6 @@ use crate::driver::{Driver, START};
 
 /// Long enough for the smallest daily quota to pay for the most work.
 const CALM: Duration = DAY.saturating_mul(400);
-/// A turn is made to fail when it writes to one of these.
-const WRITES: &[&str] =
-    &["INSERT ON ledger", "UPDATE ON ledger", "INSERT ON answers", "UPDATE ON passes", "UPDATE ON targets"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Upset {
@@ -53,33 +50,18 @@ impl Run {
         let market = Market::random(&mut rng);
         tell!(START, "seed {seed}\n{}", toml(&market.shops));
         market.shops.iter().for_each(|shop| tell!(START, "{:?}", shop.scenario));
-        let config = market.config.clone();
-        let store = Store::in_memory(&config.database).unwrap();
-        eke::worker::sync::sync(&store, &config, START).unwrap();
         let mut upsets = vec![Kill, Stop, Edit, ClockStep, OthersSpend, Delete, Pause, Resume];
         upsets.retain(|_| rng.u8(..3) == 0);
         upsets.push(Spell);
-        let run = Run {
-            driver: Driver::on(store, config, market, rng.fork()),
-            crashes: pick(&mut rng, &[0.0, 0.0, 0.005, 0.04]),
-            failed_turns: pick(&mut rng, &[0.0, 0.0, 0.1]),
-            calls: 0,
-            mode: Mode::Daemon,
-            upsets,
-            rng,
-        };
-        if run.failed_turns > 0.0 {
-            run.sql("CREATE TEMP TABLE failing (write TEXT)");
-            for write in WRITES {
-                let condition = format!("WHEN '{write}' IN failing BEGIN SELECT RAISE(ABORT, 'disk full'); END");
-                run.sql(&format!("CREATE TEMP TRIGGER '{write}' AFTER {write} {condition}"));
-            }
-        }
-        run
+        let (config, driver_rng) = (market.config.clone(), rng.fork());
+        let (crashes, failed_turns) = (pick(&mut rng, &[0.0, 0.0, 0.005, 0.04]), pick(&mut rng, &[0.0, 0.0, 0.1]));
+        let store = database::empty(&config.database, failed_turns > 0.0);
+        eke::worker::sync::sync(&store, &config, START).unwrap();
+        let driver = Driver::on(store, config, market, driver_rng);
+        Run { driver, crashes, failed_turns, calls: 0, mode: Mode::Daemon, upsets, rng }
     }
 
-    /// Returns how many requests the vendors saw.
-    pub fn finish(&mut self) -> usize {
+    pub fn finish(mut self) -> Run {
         let apis = self.driver.vendor.shops.len();
         for _ in 0..self.rng.usize(3..16) * apis {
             let api = self.rng.usize(..apis);
@@ -98,7 +80,7 @@ impl Run {
         self.calm();
         self.driver.vendor.shops.iter().for_each(|shop| shop.audit.close(&self.turn_at(shop)));
         check_sums(self.driver.store().connection());
-        self.driver.vendor.requests()
+        self
     }
 
     fn upset(&mut self, api: usize, source: usize) {

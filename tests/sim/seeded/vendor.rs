@@ -130,8 +130,10 @@ impl Shop {
             return (Exchange::Unsent("connection refused".into()), took);
         }
         let mut sale = self.sell(account, Order::read(sent.request), fault, now);
-        let Served { status, headers, body, .. } = &mut sale.served;
-        tell!(now, "#{id} on a{account} {} -> {status} {body:.60} {headers:?} {fault:?} in {took:?}", sent.request.url);
+        let Served { status, headers, body, words, .. } = &mut sale.served;
+        let found = || Vec::from_iter(words.iter().filter(|word| word.item.is_some()).map(|word| word.key));
+        let url = &sent.request.url;
+        tell!(now, "#{id} on a{account} {url} -> {status} {:?} {headers:?} {fault:?} in {took:?}", found());
         headers.push(("date", httpdate::fmt_http_date(SystemTime::UNIX_EPOCH + (now - Time::EPOCH))));
         let answer = match fault {
             Some(Fault::LoseAnswer) => (Exchange::Cut { cause: Cut::Lost, head: None, error: "reset".into() }, took),

@@ -61,7 +61,7 @@ impl Once {
             let is_canary = keys.len() == 1 && key.fresh_until.is_some() && self.in_doubt.contains_key(source);
             key.is_wanted |= !is_canary && std::mem::take(&mut key.may_measure);
             let has_cause = key.is_wanted || is_refresh || is_canary || *is_redirected;
-            promise!(2, has_cause, "request {id} fetches {name:?}, which is fresh or was not asked for");
+            promise!(2, has_cause, "request {id} for {keys:?} fetches {name:?}, which is fresh or was not asked for");
             let was_flying = std::mem::replace(&mut key.is_flying, true);
             promise!(2, !was_flying, "request {id} fetches {name:?}, which is in flight");
         }

@@ -97,7 +97,13 @@ impl Waits {
                 promise!(
                     5,
                     free.is_none(),
-                    "{key:?} of {name} could go on {free:?}, but the worker sleeps until {wake}"
+                    "{key:?} of {name} could go on {free:?}, but the worker sleeps from {} until {wake}, with the holds {:?}",
+                    turn.now,
+                    rows::<(String, String, Option<String>)>(
+                        turn.database,
+                        "SELECT target, reason, until FROM holds",
+                        []
+                    )
                 );
             }
         }
