@@ -47,15 +47,29 @@ impl Client {
     /// Returns how many items of its own there were.
     pub fn forget(&self, source: &str, keys: &[String], scopes: &[String]) -> Result<usize> {
         let (Named { id, place, .. }, now) = (self.source(source)?, Time::now());
-        self.submit(|tx| {
-            let count = match (keys, scopes) {
-                ([], []) => tx.forget_source(id, now),
-                (keys, []) => tx.forget_keys(id, keys, now),
-                (_, scopes) => scopes.iter().map(|scope| tx.forget_scope(id, scope, now)).sum(),
-            }?;
-            Family::new(tx, &self.config, now).follow(place)?;
-            Ok(count)
-        })
+        let step = |forget: &dyn Fn(&Tx) -> crate::store::Result<usize>| {
+            self.submit(|tx| {
+                let count = forget(tx)?;
+                Family::new(tx, &self.config, now).follow(place)?;
+                Ok(count)
+            })
+        };
+        match (keys, scopes) {
+            ([], []) => {
+                // A large source goes in parts, so that others can write in between. The last step takes all that is left.
+                let (mut count, mut after, most) = (0, String::new(), self.rows_at_once());
+                loop {
+                    let keys = self.store.keys_after(id, &after, most)?;
+                    let Some(last) = keys.get(most - 1) else {
+                        return Ok(count + step(&|tx| tx.forget_source(id, now))?);
+                    };
+                    count += step(&|tx| tx.forget_keys(id, &keys, now))?;
+                    after.clone_from(last);
+                }
+            }
+            (keys, []) => step(&|tx| tx.forget_keys(id, keys, now)),
+            (_, scopes) => step(&|tx| scopes.iter().map(|scope| tx.forget_scope(id, scope, now)).sum()),
+        }
     }
 
     fn for_keys(

@@ -210,7 +210,7 @@ impl Client {
         })
     }
 
-    fn rows_at_once(&self) -> usize {
+    pub(super) fn rows_at_once(&self) -> usize {
         if Lock::working(&self.config.database).is_some() { ROWS_BESIDE_A_WORKER } else { ROWS_ALONE }
     }
 }

@@ -4,10 +4,18 @@
 
 use rusqlite::{ToSql, named_params};
 
-use super::{Json, Result, Tx};
+use super::{Json, Result, Store, Tx};
 use crate::time::Time;
 
 const LISTED: &str = "key IN (SELECT value FROM json_each(:keys))";
+
+impl Store {
+    /// In their order, up to `most` keys after `after` that have an item to forget.
+    pub fn keys_after(&self, source: i64, after: &str, most: usize) -> Result<Vec<String>> {
+        let sql = "SELECT key FROM answers WHERE source = ? AND key > ? AND origin NOT NULL ORDER BY key LIMIT ?";
+        self.rows(sql, (source, after, most), |row| row.get(0))
+    }
+}
 
 impl Tx<'_> {
     /// Forgets all of a source's items, failures, watermarks and passes. Returns how many items there were.
@@ -15,7 +23,8 @@ impl Tx<'_> {
         let scopes = self.rows("SELECT id FROM scopes WHERE source = ?", [source], |row| row.get(0))?;
         scopes.into_iter().try_for_each(|scope| self.drop_scope(scope))?;
         self.execute("DELETE FROM given_up WHERE source = ?", [source])?;
-        self.forget_items(source, "true", &[], now)
+        let count = self.forget_items(source, "true", &[], now)?;
+        self.drop_unused_fields(source, None).map(|()| count)
     }
 
     /// An item stays if another scope holds it too.
@@ -31,7 +40,8 @@ impl Tx<'_> {
         let sql =
             format!("UPDATE answers SET scope = {HOLDER} WHERE source = :source AND {LISTED} AND {HOLDER} NOT NULL");
         self.execute(&sql, named_params! { ":source": source, ":keys": keys })?;
-        self.forget_items(source, &format!("{LISTED} AND {HOLDER} IS NULL"), &[(":keys", &keys)], now)
+        let count = self.forget_items(source, &format!("{LISTED} AND {HOLDER} IS NULL"), &[(":keys", &keys)], now)?;
+        self.drop_unused_fields(source, None).map(|()| count)
     }
 
     pub fn forget_keys(&self, source: i64, keys: &[String], now: Time) -> Result<usize> {
@@ -45,7 +55,8 @@ impl Tx<'_> {
         self.execute(&sql, named)?;
         self.drop_members(&format!("{LISTED} AND (SELECT source FROM scopes WHERE id = scope) = :source"), named)?;
         self.execute(&format!("DELETE FROM given_up WHERE source = :source AND {LISTED}"), named)?;
-        self.forget_items(source, LISTED, &[(":keys", &keys)], now)
+        let count = self.forget_items(source, LISTED, &[(":keys", &keys)], now)?;
+        keys.0.iter().try_for_each(|key| self.drop_unused_fields(source, Some(key))).map(|()| count)
     }
 
     /// Forgets the items that have changed after `seq`.
@@ -81,7 +92,6 @@ impl Tx<'_> {
         self.execute(&format!("DELETE FROM displaced WHERE {FORGOTTEN}"), (source, seq))?;
         self.execute(&format!("DELETE FROM jobs WHERE {FORGOTTEN} AND is_automatic"), (source, seq))?;
         self.execute(&format!("UPDATE jobs SET lane = 0, forced = ?3 WHERE {FORGOTTEN}"), (source, seq, next_request))?;
-        self.drop_unused_fields(source, None)?;
         self.note_edit()?;
         Ok(count)
     }

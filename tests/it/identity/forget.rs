@@ -47,6 +47,17 @@ fn a_forgotten_key_has_no_answer_and_is_not_refreshed() {
 }
 
 #[test]
+fn a_source_that_is_forgotten_in_parts_beside_a_worker_loses_every_item_once() {
+    let scene = Scene::new("", SINGLE, answer);
+    scene.write("feed.jsonl", String::from_iter((0..12_000).map(|id| format!("{{\"id\":{id}}}\n"))));
+    scene.eke(&["import", "things", "feed.jsonl"]).ok();
+    let worker = scene.spawn(&["run"]);
+    wait_until(|| worker.stderr().contains("working on"));
+    assert_eq!(scene.eke(&["forget", "things", "--json"]).ok().json()["items"], 12_000);
+    assert_eq!(scene.count("items WHERE status = 'gone' AND body IS NULL"), 12_000);
+}
+
+#[test]
 fn keys_and_scopes_are_not_taken_together() {
     let scene = mirror();
     scene.eke(&["forget", "things", "berlin", "--scope", "paris"]).exits(2);
