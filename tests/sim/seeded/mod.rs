@@ -51,12 +51,15 @@ fn the_promises_hold_under_faults() {
     let work = || {
         let seeds = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
         for seed in seeds.take_while(|seed| *seed < SEEDS.end && failed.lock().unwrap().len() < MOST_FAILURES) {
-            match verdict(|| Run::new(seed)) {
+            match verdict(|| Run::new(seed).finish()) {
                 Ok(Run { driver, .. }) => {
                     requests.fetch_add(driver.vendor.requests() as u64, Ordering::Relaxed);
                     database::recycle(driver.into_store());
                 }
-                Err(why) => failed.lock().unwrap().push(format!("scripts/simulate --seed {seed}: {why}")),
+                Err(why) => {
+                    eprintln!("seed {seed} has failed");
+                    failed.lock().unwrap().push(format!("scripts/simulate --seed {seed}: {why}"));
+                }
             }
         }
     };
@@ -87,9 +90,9 @@ fn a_seed_replays_exactly_in_a_new_database_and_in_a_used_one() {
     assert_ne!(history(0), history(1));
 }
 
-/// The finished run, or what went wrong.
-fn verdict(run: impl FnOnce() -> Run + UnwindSafe) -> Result<Run, String> {
-    catch_unwind(|| run().finish()).map_err(|panic| match panic.downcast::<String>() {
+/// What a run returns, or what went wrong.
+fn verdict<T>(run: impl FnOnce() -> T + UnwindSafe) -> Result<T, String> {
+    catch_unwind(run).map_err(|panic| match panic.downcast::<String>() {
         Ok(why) => *why,
         Err(panic) => panic.downcast_ref::<&str>().unwrap_or(&"a panic").to_string(),
     })

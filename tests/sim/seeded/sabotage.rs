@@ -25,12 +25,12 @@ fn assert_reported(report: &str, sabotage: impl Fn(&mut Run) + RefUnwindSafe) {
         let sabotaged = || {
             let mut run = Run::new(*seed);
             sabotage(&mut run);
-            run
+            run.finish()
         };
         verdict(sabotaged).is_err_and(|why| why.contains(report))
     };
     let seed = (0..1000).find(is_caught).expect("no seed noticed");
-    assert_eq!(verdict(|| Run::new(seed)).err(), None, "seed {seed} fails without the sabotage too");
+    assert_eq!(verdict(|| Run::new(seed).finish()).err(), None, "seed {seed} fails without the sabotage too");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use eke::time::{HOUR, MINUTE};
 use eke::worker::Mode;
 use fastrand::Rng;
 
-use super::SEEDS;
+use super::{SEEDS, verdict};
 use crate::driver::{Driver, config};
 use forge::Forge;
 
@@ -46,14 +46,39 @@ const CHILDREN: &str = r#"
 #[test]
 fn a_family_ends_as_the_vendor_has_it_and_no_child_is_lost_or_fetched_without_cause() {
     for seed in SEEDS.clone().step_by(25) {
-        let outcome = std::panic::catch_unwind(|| run(Rng::with_seed(seed)));
+        let outcome = verdict(|| run(seed, ""));
         assert!(outcome.is_ok(), "to replay: EKE_SEEDS={seed} cargo test --test sim family");
     }
 }
 
-fn run(mut rng: Rng) {
+#[test]
+fn the_audit_notices_a_store_that_misbehaves() {
+    for (report, trigger) in [
+        ("an author is neither held nor queued", "BEFORE INSERT ON jobs BEGIN SELECT RAISE(IGNORE)"),
+        ("is fetched again", "AFTER INSERT ON answers BEGIN UPDATE answers SET expires_ms = 0"),
+        ("are not those of", "BEFORE DELETE ON passes BEGIN SELECT RAISE(IGNORE)"),
+        (
+            "fetched again with no change",
+            "AFTER UPDATE ON passes BEGIN UPDATE links SET changed = (SELECT max(id) FROM ledger)",
+        ),
+        (
+            "has found items in",
+            "BEFORE UPDATE ON answers WHEN NEW.status = 2 AND NEW.scope LIKE '%/%' BEGIN SELECT RAISE(IGNORE)",
+        ),
+        ("the mirror differs", "AFTER UPDATE ON members WHEN NEW.misses > 0 BEGIN UPDATE members SET misses = 0"),
+    ] {
+        let sabotage = format!("CREATE TEMP TRIGGER sabotage {trigger}; END");
+        let is_caught = |seed| verdict(|| run(seed, &sabotage)).is_err_and(|why| why.contains(report));
+        assert!((0..10).any(is_caught), "no seed reported that {report}");
+    }
+}
+
+/// `sabotage` is SQL for the new database.
+fn run(seed: u64, sabotage: &str) {
+    let mut rng = Rng::with_seed(seed);
     let whole = config(&[PARENTS, CHILDREN].concat());
     let mut driver = Driver::new(PARENTS, Forge::new(rng.fork()));
+    driver.store().connection().execute_batch(sabotage).unwrap();
     let adds_children_at = rng.u32(..4) * 3;
     for step in 0..30 {
         if step == adds_children_at {
