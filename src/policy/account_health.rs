@@ -85,7 +85,9 @@ impl AccountHealth {
 
     /// Its credential was refused for this work, and for no other.
     pub fn has_refused(&self, work: &[u32]) -> bool {
-        self.awaits_other_work() && self.doubt.iter().flat_map(|doubt| &doubt.work).all(|it| work.contains(it))
+        let is_same =
+            |refused: &Fingerprints| work.len() == refused.len() && work.iter().all(|it| refused.contains(it));
+        self.awaits_other_work() && self.doubt.iter().all(|doubt| is_same(&doubt.work))
     }
 
     /// Returns whether this is new work that was sent after the last failure.
@@ -246,7 +248,7 @@ mod tests {
         let mut account = Target::<AccountMemory>::default();
         account.doubt_credential(7, failure(1, &[1, 2]));
         account.doubt_credential(7, failure(2, &[1]));
-        for (work, expected) in [(&[1][..], Some(HOUR)), (&[2], None), (&[1, 3], Some(HOUR)), (&[3], None)] {
+        for (work, expected) in [(&[1][..], Some(HOUR)), (&[2], None), (&[1, 3], None), (&[3], None)] {
             account.meet_work(work, NOW);
             assert_eq!(held_for(&account), expected, "{work:?}");
         }

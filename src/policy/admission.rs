@@ -21,6 +21,8 @@ pub struct Placement<'a> {
     /// The id of the only account that the work has failed on.
     pub avoided: Option<i64>,
     pub has_failed: bool,
+    /// It keeps failing, so it leaves room for a request of other work, which could else be kept from a scarce quota for ever.
+    pub is_last_in_line: bool,
     /// Its value of `windows_by`. With none given, it is that of the route's last request.
     pub partition: Option<Partition>,
     /// The places of the only accounts that may serve it.
@@ -83,7 +85,8 @@ impl State {
         }
         let may_serve = |place| self.may_serve(route, place) && accounts.is_none_or(|only| only.contains(&place));
         let fit = |place| may_serve(place).then(|| fit(api, place, placement, now));
-        let account = api.accounts.choose(placement.preferred, fit, need, now).unwrap_or_else(|wait| {
+        let room = if placement.is_last_in_line { need + self.dearest_beside(route) } else { need };
+        let account = api.accounts.choose(placement.preferred, fit, room, now).unwrap_or_else(|wait| {
             waits.extend(wait);
             is_busy = true;
             0
@@ -110,6 +113,16 @@ impl State {
                 })
             }
         }
+    }
+
+    /// The most that one request of another route of the same api needs.
+    fn dearest_beside(&self, route: Route) -> f64 {
+        let sources = self.sources.iter().zip(0..).filter(|(source, _)| source.config.api == self.api_of(route));
+        let routes = sources.flat_map(|(SourceState { config, .. }, place)| {
+            [config.lookup.as_ref().map(|_| Route::Lookup(place)), config.download.as_ref().map(|_| Route::Page(place))]
+        });
+        let others = routes.flatten().filter(|other| *other != route);
+        others.map(|other| self.need(other, self.full_size(other))).fold(0.0, f64::max)
     }
 
     /// Whether a hold, or a need to go one at a time, has come since a request was permitted.

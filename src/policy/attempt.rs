@@ -33,6 +33,8 @@ pub struct Evidence {
     /// The id of the account that it last failed on. For a key, one where other work succeeds is kept over a broken one.
     pub account: Option<i64>,
     pub is_on_several_accounts: bool,
+    /// The first request that can have left after its last failure.
+    pub last_mark: RequestId,
     /// When it first failed with no other key in its request or, with `is_not_ready`, was first not ready.
     pub since: Option<Time>,
     pub is_not_ready: bool,
@@ -50,7 +52,7 @@ impl History {
 
     /// It has failed, and nothing has succeeded since. Failing again would tell nothing, so all other work goes first.
     pub fn is_hopeless(self, last_success: RequestId) -> bool {
-        self.retries > 0 && self.mark > last_success
+        self.retries > 0 && self.mark.max(self.evidence.last_mark) > last_success
     }
 }
 

@@ -52,7 +52,11 @@ impl Judge<'_> {
         let Some(health) = self.health() else { return Vec::new() };
         health.succeed();
         // A page that works says nothing about a key that a lookup rejected.
-        if let Route::Lookup(_) = route { health.lookup_succeeded(id, account, answered) } else { Vec::new() }
+        let Route::Lookup(_) = route else { return Vec::new() };
+        let mut suspects = health.lookup_succeeded(id, account, answered);
+        // Else a key, and a canary that cannot get onto its account, would call each other without end.
+        suspects.retain(|suspect| !self.attempt.is_canary || suspect.account == self.attempt.account);
+        suspects
     }
 
     /// The api is up and takes this account, though it has not answered the work yet.
@@ -65,6 +69,11 @@ impl Judge<'_> {
     /// For any outcome but a success. `outcome` and `error` may be those of one key in an answer.
     pub fn fail(&mut self, outcome: Outcome, error: &str, work: Fingerprints) -> Disposition {
         let outcome = self.at_its_limits(outcome);
+        // Where a key has failed among others says nothing about where it fails alone.
+        let evidence = &mut self.attempt.history.evidence;
+        if self.attempt.lone_key.is_some() && evidence.since.is_none() {
+            (evidence.account, evidence.is_on_several_accounts) = (None, false);
+        }
         let facts = self.facts(outcome, &work);
         let (to_work, to_account, to_vendor) = verdict(outcome, &facts);
         let is_account_alone = self.state.is_only_account_in_doubt(self.attempt.route, self.attempt.account, self.now);
@@ -142,6 +151,7 @@ impl Judge<'_> {
             (Shape::Page, Outcome::Rejected) => state.expects_other_account(route, account, self.now),
             _ => state.has_other_account(route, account, self.now),
         };
+        let may_be_outage = api.target.memory.breaker.is_open() && outcome != Outcome::Rejected;
         let throttled = api.target.memory.throttled;
         let since = evidence.since.filter(|_| evidence.is_not_ready == (outcome == Outcome::NotReady));
         Facts {
@@ -152,7 +162,7 @@ impl Judge<'_> {
             is_relapse: evidence.is_relapse && shape == Shape::Key,
             is_repeat: history.retries > 0 || (throttled == Some(work[0]) && self.refused().refusals() == 1),
             has_untried_account: is_on_one_account && !(is_remnant && size > 1) && has_other_account,
-            others_succeeded: history.mark > 0 && !api.target.memory.breaker.is_open() && has_succeeded(this.id),
+            others_succeeded: history.mark > 0 && !may_be_outage && has_succeeded(this.id),
             has_failed_before: shape != Shape::Batch
                 && since.is_some_and(|since| since + APART <= sent_at)
                 && (shape == Shape::Page || evidence.account.is_some_and(has_succeeded)),
@@ -256,10 +266,12 @@ impl Judge<'_> {
         };
         let awaits_success = matches!(verdict, ToWork::TryElsewhere | ToWork::TryAgain | ToWork::AwaitSuccess)
             && matches!(outcome, Outcome::Rejected | Outcome::Unauthorized);
-        if let Some(key) = self.attempt.lone_key.filter(|_| awaits_success && facts.shape == Shape::Key) {
+        if let Some(key) = self.attempt.lone_key.filter(|_| facts.shape == Shape::Key) {
             let (account, mark) = (self.attempt.account, self.next_request);
             let suspect = Suspect { key: key.to_owned(), account, mark, due: now + APART, has_had_canary: false };
-            self.health().into_iter().for_each(|health| health.suspect(suspect.clone()));
+            if let Some(health) = self.health() {
+                health.suspect(key, awaits_success.then_some(suspect));
+            }
         }
         disposition
     }
@@ -303,8 +315,11 @@ impl Judge<'_> {
         // A success that is still on its way back counts next time, so the mark stays until one has been seen.
         // Only a failure that uses an attempt uses it up: a refused key may meet another account each time.
         let is_refused = matches!(outcome, Outcome::Rejected | Outcome::Unauthorized);
-        let is_used = old.mark == 0 || facts.others_succeeded && !facts.has_untried_account && !is_refused;
+        // A success counts only after a failure, which a throttle or a 202 was not.
+        let is_used =
+            old.evidence.account.is_none() || facts.others_succeeded && !facts.has_untried_account && !is_refused;
         let mark = if is_used { self.next_request } else { old.mark };
+        evidence.last_mark = self.next_request;
         History { retries: old.retries + 1, mark, evidence, ..old }
     }
 

@@ -179,7 +179,7 @@ impl Pass {
         if download.paging.fixes_size() {
             progress.fixed_size = Some(size);
         }
-        if download.since.as_ref().is_some_and(|since| self.leave_query(since, page.listed, size, next.is_some())) {
+        if download.since.as_ref().is_some_and(|since| self.leave_query(since, page.listed, next.is_some())) {
             return;
         }
         let Some(next) = next else { return self.finish(now) };

@@ -80,12 +80,8 @@ impl Target<AccountMemory> {
             if std::mem::take(&mut self.memory.is_guessing) {
                 self.holds.lift(|hold| hold.kind == HoldKind::Exhausted);
             }
-            // A window that is always about to come back, and never does, must not be asked in a loop.
-            if let Some(repeats) = earlier.checked_sub(1) {
-                let wait = doubled(SECOND, repeats, MINUTE.min(cap));
-                self.hold_for(HoldKind::Exhausted, reason, wait, now);
-            }
-            return;
+            // A window that is always about to come back, or whose reserve may be spent, must not be asked in a loop.
+            return self.hold_for(HoldKind::Exhausted, reason, doubled(SECOND, earlier, MINUTE.min(cap)), now);
         }
         let calendars = api.windows.iter().filter_map(|window| window.calendar.as_ref());
         let nearest_reset = calendars.map(|calendar| calendar.period_at(now).1 - now).min();

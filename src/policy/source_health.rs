@@ -152,9 +152,10 @@ impl SourceHealth {
         }
     }
 
-    pub fn suspect(&mut self, suspect: Suspect) {
-        self.suspects.retain(|known| known.key != suspect.key);
-        self.suspects.push(suspect);
+    /// Only its last failure says whether a key waits for a success, which must not cut a throttle's wait short.
+    pub fn suspect(&mut self, key: &str, suspect: Option<Suspect>) {
+        self.suspects.retain(|known| known.key != key);
+        self.suspects.extend(suspect);
     }
 
     pub fn canary_failed(&mut self, id: RequestId) {

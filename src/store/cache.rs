@@ -86,13 +86,14 @@ impl Tx<'_> {
         Ok(())
     }
 
-    /// A job that stays is now a refresh: the next automatic one if it was answered, else due as it was.
+    /// A job that stays is now a refresh: the next automatic one if it was answered, else due as it was, but with no back-off.
     fn settle_jobs(&self, id: i64, source: &Source, answers: &[Fetched], now: Time) -> Result<()> {
         let mut finish = self.statement(&format!(
             "DELETE FROM jobs WHERE source = ?1 AND key = ?2 AND {IS_ANSWERED} AND (?6 IS NULL OR asked_ms + ?6 < ?5)"
         ))?;
         let mut keep = self.statement(&format!(
-            "UPDATE jobs SET lane = 1, weight = max(1, weight / 2), due_ms = iif({IS_ANSWERED}, ?5, due_ms),
+            "UPDATE jobs SET lane = 1, weight = max(1, weight / 2),
+                 due_ms = CASE WHEN {IS_ANSWERED} THEN ?5 WHEN part IS NULL THEN due_ms ELSE min(due_ms, ?4) END,
                  is_automatic = ({IS_ANSWERED}), forced = iif({IS_ANSWERED}, 0, forced), waited_ms = NULL,
                  part = NULL, retries = NULL, attempts = NULL, failed = NULL, error = NULL, evidence = NULL
              WHERE source = ?1 AND key = ?2"

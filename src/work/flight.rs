@@ -15,6 +15,9 @@ use crate::protocol::{self, Ask, Fields, Item, Reply, Request};
 use crate::store::{Entry, Fetched};
 use crate::time::Time;
 
+/// By then a key's back-off has grown to an hour.
+const FAILURES_TO_GO_LAST: u32 = 12;
+
 /// What a request is for. It outlives the request when that is redirected.
 #[derive(Clone, Debug)]
 pub struct Work {
@@ -107,6 +110,7 @@ impl Work {
             preferred: self.preferred_account,
             avoided: evidence.account.filter(|_| !evidence.is_on_several_accounts),
             has_failed: retries > 0 && !evidence.is_not_ready,
+            is_last_in_line: retries >= FAILURES_TO_GO_LAST && !self.keys().is_empty(),
             partition: self.partition,
             accounts: self.errand.as_ref().and_then(|errand| errand.accounts.as_deref()),
             is_impatient: self.errand.as_ref().is_some_and(|errand| errand.is_impatient),

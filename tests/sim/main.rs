@@ -3,6 +3,7 @@
 pub mod driver;
 
 mod basics;
+mod coincidences;
 mod forecast;
 mod mirror;
 mod order;

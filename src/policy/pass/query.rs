@@ -61,16 +61,16 @@ impl Pass {
         since.is_sliced().then(|| here.saturating_add(slices.left(since) * each))
     }
 
-    /// After a page of `size` that `listed` so many results. Returns false if the pass stays in its query, or ends with it.
-    pub(super) fn leave_query(&mut self, since: &Since, listed: u64, size: usize, has_next: bool) -> bool {
+    /// After a page that `listed` so many results. Returns false if the pass stays in its query, or ends with it.
+    pub(super) fn leave_query(&mut self, since: &Since, listed: u64, has_next: bool) -> bool {
         let Some(mut slices) = self.progress.slices.clone() else { return false };
         let query = &self.progress.query;
         let is_reached = |cap: &u64| query.has_reached(*cap, listed, has_next);
         let is_doomed = |cap: &u64| has_next && !since.is_ascending && query.total.is_some_and(|total| total > *cap);
         let moved = if let Some(cap) = since.cap.filter(is_reached) {
             match self.pass_cap(since, cap, &mut slices) {
-                // A short page below the cap is probably the last, so the next is tried before the pass stalls.
-                Err(_) if query.listed < cap && query.total.is_none() && listed < size as u64 => return false,
+                // A page below the cap may be the last, so the next is tried before the pass stalls.
+                Err(_) if query.listed < cap && query.total.is_none() => return false,
                 moved => moved,
             }
         } else if since.cap.filter(is_doomed).is_some_and(|cap| slices.cut(since, cap, query)) {

@@ -20,8 +20,9 @@ pub fn vet(turn: &mut Turn, source: usize, arrival: &mut Cow<Arrival>) -> Result
     let is_missing =
         |answer: &Answer| matches!(answer, Answer::LeftOut | Answer::Item(Item { body: None, is_found: false, .. }));
     let found = answers.iter().filter(|it| !is_missing(it) && !matches!(it, Answer::Unsure { .. })).count();
-    let has_found = found > 0;
-    let recheck = memory.completeness.recheck(keys, has_found);
+    let (has_found, is_empty) = (found > 0, answers.iter().all(is_missing));
+    // An item that fits none of the keys shows neither that one of them exists, nor that none does.
+    let recheck = if has_found || is_empty { memory.completeness.recheck(keys, has_found) } else { None };
     let first_left_out = answers.iter().position(|answer| is_left_out(&answer)).map(|at| keys[at].as_str());
     // With none left out, the answer may be empty or in doubt, so only the items that it holds show its size.
     let is_whole =
@@ -34,7 +35,7 @@ pub fn vet(turn: &mut Turn, source: usize, arrival: &mut Cow<Arrival>) -> Result
         Some(Recheck::Measure(largest)) => plan_measure(turn, source, largest)?,
         None => {}
     }
-    let is_believed = has_found || !answers.iter().all(is_missing) || note_all_missing(turn, source, arrival)?;
+    let is_believed = !is_empty || note_all_missing(turn, source, arrival)?;
     if let Some(Content::Answers(answers)) = (!is_whole || !is_believed).then(|| &mut arrival.to_mut().reply.content) {
         answers.retain(|_| is_believed);
         for answer in answers.iter_mut().filter(|answer| **answer == Answer::LeftOut) {

@@ -83,6 +83,12 @@ impl FairQueue {
         self.held.iter().map(|place| &self.contenders[*place])
     }
 
+    /// The contender that carries the rest of this one's route, or this one if there is none.
+    pub fn background_of(&self, place: usize) -> usize {
+        let mut places = self.places[&self.contenders[place].route].iter().copied();
+        places.find(|other| !self.contenders[*other].is_waited).unwrap_or(place)
+    }
+
     /// Readies those that were busy, and those whose rest is over.
     pub fn begin_turn(&mut self, now: Time) {
         while let Some(place) =

@@ -1,5 +1,6 @@
 //! The second half of a turn: records the next requests of one api, as far as its budget, bucket and fetchers allow.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -69,7 +70,7 @@ impl Planner<'_, '_> {
                 && let Some(goes_on_waiting) = self.kinds.of(route).pass_over(self.turn, &work, delay)
             {
                 if let (Delay::Held(wait), true) = (delay, goes_on_waiting) {
-                    refused.push((place, wait.clone(), work));
+                    refused.push((place, wait.clone(), self.end_of(wait), work));
                 }
                 continue;
             }
@@ -78,19 +79,22 @@ impl Planner<'_, '_> {
                 && has_refusals
                 && self.api().has_refused(&work.fingerprints())
             {
-                refused.push((place, wait.clone(), work));
+                refused.push((place, wait.clone(), self.end_of(wait), work));
                 continue;
             }
             self.kinds.of(route).release(self.turn, &work, None)?;
             match permit {
-                Err(Delay::Held(wait)) => self.hold_up(place, &work, wait, Time::NEVER),
+                Err(Delay::Held(wait)) => self.hold_up(place, &work, self.end_of(&wait), wait),
                 Err(Delay::Busy) => self.queue.pass_over(place),
                 Ok(_) => break,
             }
         }
-        for (place, wait, work) in refused {
+        for (place, wait, end, work) in refused {
             self.kinds.of(work.route).release(self.turn, &work, None)?;
-            self.hold_up(place, &work, wait, self.queue.contenders()[place].rest.until);
+            // The route's background work could not see it, and must send it if nobody waits for it any more.
+            for place in BTreeSet::from([place, self.queue.background_of(place)]) {
+                self.hold_up(place, &work, end.min(self.queue.contenders()[place].rest.until), wait.clone());
+            }
         }
         self.turn.wake_by(self.queue.wakes_at());
         Ok(())
@@ -147,8 +151,14 @@ impl Planner<'_, '_> {
         savers.find_map(|saver| saver.rest.wait.clone()).map_or(Ok(()), |wait| Err(Delay::Held(wait)))
     }
 
-    /// The contender rests until the wait is over, or until `latest`.
-    fn hold_up(&mut self, place: usize, work: &Work, wait: Wait, latest: Time) {
+    /// A wait names the account that comes back by itself, but one that was refused may be probed before then.
+    fn end_of(&self, wait: &Wait) -> Time {
+        let holds = self.api().accounts.iter().flat_map(|account| account.holds.iter());
+        let probes = holds.filter(|hold| hold.kind.needs_person() && self.turn.now < hold.until);
+        probes.map(|hold| hold.until).fold(wait.hold.until, Time::min)
+    }
+
+    fn hold_up(&mut self, place: usize, work: &Work, until: Time, wait: Wait) {
         let (route, size, now) = (work.route, work.priced_size(), self.turn.now);
         if self.give_way(place, work).is_ok() {
             self.turn.state.expect_need(route, self.turn.state.need(route, size));
@@ -164,13 +174,7 @@ impl Planner<'_, '_> {
             };
             log::log!(level, "{wait}");
         }
-        // The wait names the account that comes back by itself, but one that was refused may be probed before then.
-        let holds = self.api().accounts.iter().flat_map(|account| account.holds.iter());
-        let probes = holds.filter(|hold| hold.kind.needs_person() && now < hold.until).map(|hold| hold.until);
-        let (until, is_saving_up) = (
-            probes.fold(wait.hold.until.min(latest), Time::min),
-            self.turn.state.is_saving_up(route, size, &wait, now),
-        );
+        let is_saving_up = self.turn.state.is_saving_up(route, size, &wait, now);
         self.queue.rest(place, Rest { until, retry: None, wait: Some(wait), is_saving_up });
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::fair_queue::FairQueue;
 use super::maintenance::Maintenance;
 use super::plan::LOOKAHEAD;
-use crate::budget::{CLOCK_SLACK, Charge};
+use crate::budget::Charge;
 use crate::config::{Config, Outcome};
 use crate::policy::{Permit, Route, State};
 use crate::protocol::{Basis, Bill};
@@ -57,7 +57,7 @@ impl Session {
 
     /// Bounds what was stored before the clock stepped back, so that each wait still ends.
     pub fn follow_clock(&mut self, tx: &Tx, now: Time) -> Result<()> {
-        for source in self.state.sources.iter().filter(|source| source.target.last_sent > now + CLOCK_SLACK) {
+        for source in self.state.sources.iter().filter(|source| source.target.last_sent > now + LOOKAHEAD) {
             tx.follow_clock(source.target.id, source.target.last_sent, now)?;
         }
         for api in self.state.apis.iter_mut() {

@@ -179,6 +179,15 @@ fn oldest_first_a_cap_is_passed_by_asking_again_from_the_last_time() {
 }
 
 #[test]
+fn a_full_page_below_the_cap_may_be_all_that_the_narrowest_slice_has() {
+    let start = today() - 2 * DAY;
+    let vendor = Search { grain: DAY, ..Search::new([start + DAY; 100]) }.start();
+    let project = project(&vendor, &sliced(start, "json = '$.at', format = '%F', inclusive = true, cap = 150"));
+    project.eke(&["download", "s"]).ok();
+    assert_eq!(found(&project), 100);
+}
+
+#[test]
 fn a_cap_that_cannot_be_passed_stalls_the_pass_until_it_is_mended() {
     let start = today() - 10 * DAY;
     let times = (0..450).map(|id| start + (4 + id / 150) * DAY);

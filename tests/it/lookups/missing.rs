@@ -45,6 +45,15 @@ fn a_source_where_most_keys_are_missing_pays_little_extra() {
 }
 
 #[test]
+fn what_a_source_pays_to_learn_that_its_answers_are_whole_it_pays_only_once() {
+    let scene = Scene::new("", BATCH, |seen| only(seen, |key| key % 50 == 0, 100));
+    scene.enqueue(&keys(1000)).once().ok();
+    let before = scene.vendor.count();
+    scene.enqueue(&keys(10_000)).once().ok();
+    assert_eq!(scene.vendor.count() - before, 90);
+}
+
+#[test]
 fn a_source_that_loses_every_key_is_suspended_with_its_items_found_until_it_is_resumed() {
     for is_edited in [false, true] {
         let is_gone = Arc::new(AtomicBool::new(false));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use eke::time::{DAY, SECOND, Time};
+use eke::time::{DAY, HOUR, SECOND, Time};
 use eke::worker::Mode;
 use fastrand::Rng;
 
@@ -165,6 +165,10 @@ impl Run {
             let stalled = rows::<(String,)>(self.driver.store().connection(), sql, []);
             if stalled.is_empty() {
                 return;
+            }
+            // With an account that is broken for good, the only other may be refused still, until its next probe.
+            if self.driver.vendor.shops.iter().any(|shop| shop.scenario.broken.is_some()) {
+                self.driver.now = self.driver.now + HOUR;
             }
             for (source,) in stalled {
                 self.download(&source, is_restart);

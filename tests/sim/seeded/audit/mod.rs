@@ -122,13 +122,12 @@ impl Audit {
         }
         let (cache, failures) =
             (turn.cache(), turn.by_key("SELECT key, failed_at FROM failures WHERE source = ?", |row| row));
+        let mut credentials = Vec::new();
         for (id, is_heard) in requests {
             let ticket = self.flying.remove(&id).unwrap();
             let heard = self.books.get(&id).filter(|_| is_heard);
             self.once.settled(turn, &ticket, heard, &cache);
             self.unrefused.settled(&ticket, heard);
-            let is_given_up = ticket.order.keys().any(|key| failures.contains_key(&key));
-            self.unrefused.note_credential(&ticket, heard.filter(|sale| sale.served.status == 401 && !is_given_up));
             self.waits.settled(&ticket, heard, turn.now);
             self.blamed.settled(&ticket, self.books.get(&id), is_heard);
             if let Some(sale) = heard {
@@ -136,7 +135,11 @@ impl Audit {
                 self.callers.heard(sale);
                 self.right.heard(turn, &ticket, sale, &cache);
             }
+            credentials.push((heard.filter(|sale| sale.served.status == 401 && turn.goes_again(&ticket)), ticket));
         }
+        // Of answers that come together, one that got past the credential speaks for it.
+        credentials.sort_by_key(|(refused, _)| refused.is_some());
+        credentials.iter().for_each(|(refused, ticket)| self.unrefused.note_credential(ticket, *refused));
         self.kept.check_held(&cache);
         self.right.check_cache(&cache);
         self.right.check_denials(turn, &cache);
@@ -169,6 +172,14 @@ impl Turn<'_> {
         rows::<(Time,)>(self.database, sql, [self.scenario.source_name(source)])
             .iter()
             .any(|(until,)| *until > self.clock)
+    }
+
+    /// Work that has failed was not given up. With a key that a page has answered meanwhile, there is no telling.
+    fn goes_again(&self, Ticket { order, pass, .. }: &Ticket) -> bool {
+        let stalled = rows::<(i64,)>(self.database, "SELECT id FROM passes WHERE id = ? AND state = 'stalled'", [pass]);
+        let sql = "SELECT key FROM jobs WHERE source = (SELECT id FROM sources WHERE name = ?) AND part IS NOT NULL";
+        let set_aside = self.by_key(sql, |(key,)| (key, ()));
+        stalled.is_empty() && (order.size() > 1 || order.keys().all(|key| set_aside.contains_key(&key)))
     }
 
     fn cache(&self) -> Cache {

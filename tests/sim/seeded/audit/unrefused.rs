@@ -141,7 +141,7 @@ impl Unrefused {
     }
 
     /// After `settled`. Two 401s in a row for different work, each sent with all earlier answers known, show that the
-    /// account is at fault. `refused` is this request's sale, if it got a 401 that has not been put down to its key.
+    /// account is at fault. `refused` is this request's sale, if it got a 401 that has not been put down to its work.
     pub(super) fn note_credential(&mut self, Ticket { id, account, .. }: &Ticket, refused: Option<&Sale>) {
         let (earlier, last_recorded) = &self.unauthorized[*account];
         let refused = refused.filter(|_| id > last_recorded);

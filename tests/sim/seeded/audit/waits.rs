@@ -85,23 +85,27 @@ impl Waits {
         let api_end = self.rate_end(scenario).max(turn.hold_end(&scenario.api_name(), |_| has_failed));
         for source in 0..scenario.sources.len() {
             let (name, misled) = (scenario.source_name(source), self.accounts.iter().map(|it| it.last_misled).max());
-            let budget_end = self.budgets[source].iter().map(|budget| turn.room_at(budget, misled.unwrap(), 0)).max();
+            let budget_end =
+                self.budgets[source].iter().map(|budget| turn.room_at(budget, misled.unwrap(), 0, 1)).max();
             let source_end = api_end.max(turn.hold_end(&name, |_| true)).max(budget_end.unwrap_or_default());
-            let sql = "SELECT key, due_ms FROM jobs WHERE source = (SELECT id FROM sources WHERE name = ?1) UNION ALL
-                       SELECT NULL, due_ms FROM passes JOIN downloads d USING (id) WHERE d.source = ?1 AND d.state = 'running'";
-            for (key, due) in rows::<(Option<String>, Time)>(turn.database, sql, [&name]) {
+            let sql = "SELECT key, due_ms, coalesce(retries, 0) FROM jobs WHERE source = (SELECT id FROM sources WHERE name = ?1) UNION ALL
+                       SELECT NULL, due_ms, 0 FROM passes JOIN downloads d USING (id) WHERE d.source = ?1 AND d.state = 'running'";
+            for (key, due, retries) in rows::<(Option<String>, Time, u32)>(turn.database, sql, [&name]) {
                 let work = (source, key.as_deref().map(key_number));
                 let end = source_end.max(turn.now + (due - turn.clock).min(DAY * 7));
-                let is_free = |account: &usize| end.max(self.account_end(turn, *account, quotas, work)) + SECOND < wake;
+                // A key that has failed a dozen times leaves room for other work.
+                let requests = if retries >= 12 { 2 } else { 1 };
+                let is_free =
+                    |account: &usize| end.max(self.account_end(turn, *account, quotas, work, requests)) + SECOND < wake;
                 let free = (end + SECOND < wake).then(|| scenario.accounts_of(source).find(is_free)).flatten();
                 promise!(
                     5,
                     free.is_none(),
                     "{key:?} of {name} could go on {free:?}, but the worker sleeps from {} until {wake}, with the holds {:?}",
                     turn.now,
-                    rows::<(String, String, Option<String>)>(
+                    rows::<(String, String, Option<i64>)>(
                         turn.database,
-                        "SELECT target, reason, until FROM holds",
+                        "SELECT t.target, kind, until_ms FROM waits JOIN targets t ON t.id = waits.target",
                         []
                     )
                 );
@@ -116,7 +120,14 @@ impl Waits {
     }
 
     /// Until when an account has a reason not to send a source's key, or with no key its page.
-    fn account_end(&self, turn: &Turn, place: usize, quotas: &[Vec<Quota>], work: (usize, Option<usize>)) -> Time {
+    fn account_end(
+        &self,
+        turn: &Turn,
+        place: usize,
+        quotas: &[Vec<Quota>],
+        work: (usize, Option<usize>),
+        requests: u32,
+    ) -> Time {
         let Account { last_settled, last_misled, last_straddled, has_failed, refused, is_at_fault } =
             &self.accounts[place];
         // While every 401 can be one key's fault, they are a reason to hold that key and no other work.
@@ -128,7 +139,7 @@ impl Waits {
                 Kind::Calendar => *last_misled.max(last_straddled),
                 _ => *last_misled,
             };
-            turn.room_at(quota, unsure_since, turn.scenario.reserve_percent)
+            turn.room_at(quota, unsure_since, turn.scenario.reserve_percent, requests)
         });
         windows.chain(refused_end).fold(turn.hold_end(&turn.scenario.account_name(place), has_cause), Time::max)
     }
@@ -154,10 +165,11 @@ impl Turn<'_> {
         rows(self.database, sql, [target]).into_iter().map(end).fold(self.now, Time::max)
     }
 
-    /// When a quota has room for the dearest request, which cheaper ones may stand back for. eke may think it spent for
+    /// When a quota has room for so many of the dearest requests, which cheaper ones may stand back for. eke may think it spent for
     /// one whole window from `unsure_since`.
-    fn room_at(&self, quota: &Quota, unsure_since: Time, reserve_percent: u32) -> Time {
-        let need = quota.limit * f64::from(reserve_percent) / 100.0 + self.scenario.price.of(LARGEST_ORDER);
+    fn room_at(&self, quota: &Quota, unsure_since: Time, reserve_percent: u32, requests: u32) -> Time {
+        let need = quota.limit * f64::from(reserve_percent) / 100.0
+            + self.scenario.price.of(LARGEST_ORDER) * f64::from(requests);
         // eke counts a rolling window in steps, and a bucket reports only whole units.
         let step = if quota.kind == Kind::Refilling { quota.length.div_f64(quota.limit) } else { quota.length / 256 };
         let slack = SLACK + step;

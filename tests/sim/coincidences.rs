@@ -1,0 +1,211 @@
+//! Rare orders of events, each of which the seeded runs meet only once in many thousands.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::time::Duration;
+
+use eke::policy::History;
+use eke::protocol::{Exchange, item_of};
+use eke::store::{Enqueue, Fetched, Force};
+use eke::time::{DAY, HOUR, MINUTE, SECOND, Time};
+use serde_json::{Value, json};
+
+use crate::driver::{Driver, START, Sent, Vendor, response};
+
+const LATENCY: Duration = Duration::from_millis(20);
+const TWO_ACCOUNTS: &str = "account.a.token_env = 'UNUSED'\naccount.b.token_env = 'UNUSED'";
+const FORCED: Enqueue = Enqueue { force: Force::Anew, due: None, waited_until: None, caller: None };
+
+fn toml(api: &str, lookup: &str) -> String {
+    format!(
+        "[api.x]\nurl = 'http://127.0.0.1:1'\n{api}\n\
+         [source.a]\napi = 'x'\nttl = '90d'\nlookup = {{ path = '/things?ids={{keys}}', {lookup} }}"
+    )
+}
+
+/// The requests that a vendor has seen.
+#[derive(Default)]
+struct Log(RefCell<Vec<Seen>>);
+
+#[derive(Clone)]
+struct Seen {
+    /// With commas between them. A page has none.
+    keys: String,
+    account: usize,
+    at: Time,
+}
+
+impl Log {
+    /// Answers with the `status` that it is given, which also gets the number of equal requests before this one.
+    fn vendor(&self, status: impl Fn(&Seen, usize) -> u16) -> impl FnMut(&Sent) -> (Exchange, Duration) {
+        move |sent| {
+            let seen = Seen { keys: sent.flight.work.keys().join(","), account: sent.flight.account, at: sent.now };
+            let status = status(&seen, self.of(&seen.keys).len());
+            self.0.borrow_mut().push(seen);
+            let items = sent.flight.work.keys().iter().filter(|_| status == 200).map(|key| json!({ "id": key }));
+            (response(status, &[], Value::from_iter(items).to_string()), LATENCY)
+        }
+    }
+
+    fn of(&self, keys: &str) -> Vec<Seen> {
+        self.0.borrow().iter().filter(|seen| seen.keys == keys).cloned().collect()
+    }
+
+    fn keys(&self) -> Vec<String> {
+        self.0.borrow().iter().map(|seen| seen.keys.clone()).collect()
+    }
+}
+
+/// Earlier keys are heavier, so they go first.
+fn enqueue<V: Vendor>(driver: &mut Driver<V>, keys: &[&str], terms: Enqueue) {
+    let keys = keys.iter().rev().zip(0..).map(|(key, place)| (key.to_string(), 1 << place)).collect();
+    let source = driver.source_id("a");
+    driver.write(|store, now| store.enqueue(source, keys, terms, now));
+}
+
+/// As a page does that brings this key.
+fn bring<V: Vendor>(driver: &mut Driver<V>, key: &str, request: i64) {
+    let (id, source) = (driver.source_id("a"), driver.config.source("a").unwrap().clone());
+    let (item, origin) = (Cow::Owned(item_of(&source, "{}")), source.lookup_origin());
+    let fetched = Fetched { key, item, request, account: None, origin, scope: None };
+    driver.write(|store, now| store.cache(id, &source, &[fetched], now));
+}
+
+fn count<V: Vendor>(driver: &Driver<V>, rows: &str) -> usize {
+    driver.value(&format!("SELECT count(*) FROM {rows}"))
+}
+
+#[test]
+fn a_page_answers_a_forced_key_that_is_backing_off_though_an_older_page_came_first() {
+    let log = Log::default();
+    let mut driver = Driver::new(&toml("", "batch = 1"), log.vendor(|_, _| 200));
+    let source = driver.source_id("a");
+    enqueue(&mut driver, &["k"], FORCED);
+    driver.write(|store, now| store.set_aside(source, &["k".into()], (1, now + MINUTE), History::default(), "failed"));
+    bring(&mut driver, "k", 0);
+    assert_eq!(count(&driver, "queue"), 1);
+    bring(&mut driver, "k", 1);
+    assert_eq!(count(&driver, "queue"), 0);
+}
+
+#[test]
+fn a_forced_key_is_fetched_once_though_the_clock_steps_back_a_little_while_it_is_out() {
+    let log = Log::default();
+    let mut driver = Driver::new(&toml("", "batch = 1"), log.vendor(|_, _| 200));
+    enqueue(&mut driver, &["k"], FORCED);
+    driver.run_for(LATENCY / 2);
+    driver.skew_ms = -3000;
+    enqueue(&mut driver, &["k"], Enqueue::default());
+    driver.run_for(MINUTE);
+    assert_eq!(log.keys(), ["k"]);
+}
+
+#[test]
+fn an_item_under_another_id_is_no_reason_to_fetch_found_keys_again() {
+    // It gives one item at most, and a key that begins with "old" has a new id.
+    let vendor = |sent: &Sent| {
+        let id = sent.flight.work.keys()[0].replace("old", "new");
+        (response(200, &[], json!([{ "id": id }]).to_string()), LATENCY)
+    };
+    let mut driver = Driver::new(&toml("", "batch = 3"), vendor);
+    for keys in [["a1", "old1", "z1"], ["a2", "old2", "z2"]] {
+        enqueue(&mut driver, &keys, Enqueue::default());
+        driver.run_for(MINUTE);
+    }
+    assert_eq!((count(&driver, "items"), count(&driver, "requests WHERE keys > 1")), (6, 2));
+}
+
+#[test]
+fn successes_between_a_throttle_and_a_keys_first_rejection_do_not_count_against_it() {
+    let log = Log::default();
+    let status = |seen: &Seen, tries| if seen.keys == "bad" { if tries < 2 { 429 } else { 400 } } else { 200 };
+    let mut driver = Driver::new(&toml("rate = '1/m'", "batch = 1"), log.vendor(status));
+    enqueue(&mut driver, &["bad", "good"], Enqueue::default());
+    driver.run_for(HOUR);
+    enqueue(&mut driver, &["later"], Enqueue::default());
+    driver.run_for(HOUR);
+    let (keys, first_rejection) = (log.keys(), log.of("bad")[2].at);
+    let is_control =
+        |seen: &Seen| seen.keys != "bad" && (first_rejection..log.of("bad").pop().unwrap().at).contains(&seen.at);
+    assert!(log.0.borrow().iter().any(is_control), "{keys:?}");
+    assert_eq!(count(&driver, "failures"), 1);
+}
+
+#[test]
+fn a_success_does_not_cut_short_the_wait_of_a_rejected_key_that_is_then_throttled() {
+    let log = Log::default();
+    let status = |seen: &Seen, tries| if seen.keys == "k" { [400, 429, 200][tries] } else { 200 };
+    let mut driver = Driver::new(&toml("", "batch = 1"), log.vendor(status));
+    let source = driver.source_id("a");
+    enqueue(&mut driver, &["k"], Enqueue::default());
+    driver.run_for(MINUTE);
+    driver.write(|store, now| store.bring_forward(source, "k", now));
+    enqueue(&mut driver, &["other"], Enqueue { due: Some(START + MINUTE + SECOND), ..Enqueue::default() });
+    driver.run_for(MINUTE);
+    let tries = log.of("k");
+    assert!(tries[2].at - tries[1].at > SECOND * 3, "{:?}", log.keys());
+}
+
+#[test]
+fn a_key_whose_batch_has_failed_on_one_account_must_still_fail_alone_on_two() {
+    let log = Log::default();
+    let status = |seen: &Seen, _| if seen.keys.contains("bad") { 400 } else { 200 };
+    let mut driver = Driver::new(&toml(&format!("rate = '1/s'\n{TWO_ACCOUNTS}"), "batch = 2"), log.vendor(status));
+    enqueue(&mut driver, &["a", "b", "c", "d"], Enqueue::default());
+    driver.run_for(MINUTE);
+    enqueue(&mut driver, &["bad", "paged"], Enqueue::default());
+    driver.run_for(SECOND / 2);
+    bring(&mut driver, "paged", 4);
+    driver.run_for(HOUR);
+    let tries = log.of("bad");
+    assert_eq!((log.of("bad,paged").len(), count(&driver, "failures")), (1, 1));
+    assert!(tries.iter().any(|seen| seen.account != tries[0].account));
+}
+
+#[test]
+fn a_key_that_fails_again_goes_behind_the_others_where_its_back_off_is_over_by_each_slot() {
+    let log = Log::default();
+    let status = |seen: &Seen, _| if seen.keys == "bad" || seen.account == 1 { 400 } else { 200 };
+    let mut driver = Driver::new(&toml(&format!("rate = '10/d'\n{TWO_ACCOUNTS}"), "batch = 1"), log.vendor(status));
+    enqueue(&mut driver, &["bad", "a", "b", "c", "d"], Enqueue::default());
+    driver.run_for(DAY * 2);
+    let keys = log.keys();
+    let until_done = &keys[..keys.iter().position(|key| key == "d").unwrap()];
+    assert!(until_done.windows(2).all(|pair| pair != ["bad", "bad"]), "{keys:?}");
+}
+
+#[test]
+fn a_key_that_got_a_401_is_tried_again_after_its_waiter_has_left() {
+    let log = Log::default();
+    let mut driver = Driver::new(&toml("", "batch = 1"), log.vendor(|_, tries| if tries == 0 { 401 } else { 200 }));
+    enqueue(&mut driver, &["k"], Enqueue { waited_until: Some(START + MINUTE), ..Enqueue::default() });
+    driver.run_for(HOUR + MINUTE);
+    assert_eq!(count(&driver, "items"), 1);
+}
+
+#[test]
+fn a_rejected_key_and_its_canary_do_not_take_turns_on_two_accounts_without_end() {
+    let log = Log::default();
+    let api = format!("rate = '1/2s'\nwindow.w = {{ limit = 10, length = '30s', pace = true }}\n{TWO_ACCOUNTS}");
+    let status = |seen: &Seen, _| if seen.keys == "bad" { 400 } else { 200 };
+    let mut driver = Driver::new(&toml(&api, "batch = 1"), log.vendor(status));
+    enqueue(&mut driver, &["good", "bad"], Enqueue::default());
+    driver.run_for(HOUR);
+    assert_eq!(count(&driver, "failures"), 1);
+    assert!(log.keys().len() < 20, "{:?}", log.keys());
+}
+
+#[test]
+fn a_key_that_always_fails_leaves_room_for_a_dear_page() {
+    let log = Log::default();
+    let api = format!("cost.per_key = 1\nwindow.w = {{ limit = 40, length = '1d', pace = true }}\n{TWO_ACCOUNTS}");
+    let pages = "[source.b]\napi = 'x'\naccounts = ['a']\ndownload = { path = '/all?n={page_size}', page_size = 8 }";
+    let toml = format!("{}\n{pages}", toml(&api, "batch = 1"));
+    let mut driver = Driver::new(&toml, log.vendor(|seen, _| if seen.keys.is_empty() { 200 } else { 500 }));
+    enqueue(&mut driver, &["bad"], Enqueue::default());
+    driver.run_for(HOUR);
+    let (id, source) = (driver.source_id("b"), driver.config.source("b").unwrap().clone());
+    driver.write(|store, now| store.start_pass((id, source.download.as_ref().unwrap()), "", true, None, now));
+    driver.run_for(DAY);
+    assert_eq!(count(&driver, "downloads WHERE state = 'done'"), 1);
+}
