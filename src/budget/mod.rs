@@ -6,6 +6,7 @@ mod deferral;
 mod hold;
 mod partitions;
 mod pool;
+mod ranking;
 mod reading;
 mod share;
 mod tally;
@@ -22,8 +23,9 @@ pub use deferral::{
 pub use hold::{Hold, HoldKind, Holds};
 pub use partitions::{MOST_PARTITIONS, Partitions};
 pub use pool::{Fit, Pool, Suitability};
+pub use ranking::Ranking;
 pub use reading::Reading;
-pub use share::{Lane, LaneShare, urgency};
+pub use share::{Lane, LaneShare};
 pub use tally::Tally;
 pub use target::{Admission, Load, Target, Wait};
 pub use tracked::Tracked;

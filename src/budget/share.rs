@@ -1,8 +1,6 @@
-//! How the two lanes of a queue share its requests, and how refreshes are ranked.
+//! How the two lanes of a queue share its requests.
 
 use serde::{Deserialize, Serialize};
-
-use crate::time::Time;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
@@ -24,10 +22,4 @@ impl LaneShare {
         self.0 -= 1.0;
         Lane::FirstLook
     }
-}
-
-/// The rank of a refresh: weight × the square root of the time overdue. Without the root, light keys that expired long
-/// ago keep busy ones waiting. The extra second ranks by weight what has only just come due.
-pub fn urgency(weight: u64, due: Time, now: Time) -> f64 {
-    weight as f64 * ((now - due).as_secs_f64() + 1.0).sqrt()
 }

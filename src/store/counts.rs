@@ -48,11 +48,10 @@ impl Store {
         Ok(self.statement(sql)?.query_row([source], |row| row.try_into())?)
     }
 
-    /// The jobs of a class that stand before this due time and key.
-    pub fn count_before(&self, source: i64, (lane, class): (Lane, u32), (due, key): (Time, &str)) -> Result<u64> {
-        let sql = "SELECT count(*) FROM jobs INDEXED BY jobs_by_rank
-                   WHERE source = ? AND lane = ? AND class = ? AND part IS NULL AND (due_ms, key) < (?, ?)";
-        self.value(sql, (source, lane as u8, class, due, key))
+    /// The jobs of a class that stand between two places, each a due time and a key.
+    pub fn count_between(&self, source: i64, (lane, class): (Lane, u32), [from, to]: [(Time, &str); 2]) -> Result<u64> {
+        let sql = format!("SELECT count(*) FROM {CLASS} AND (due_ms, key) > (?4, ?5) AND (due_ms, key) < (?6, ?7)");
+        self.value(&sql, (source, lane as u8, class, from.0, from.1, to.0, to.1))
     }
 
     /// The lane and weight class of a job that exists.

@@ -16,9 +16,10 @@ pub struct Job {
     pub key: String,
     pub due: Time,
     pub caller: Option<String>,
-    /// On a shelf of that lane the index is all that a pick needs, so the fields below are not read.
-    pub is_first_look: bool,
+    /// On a shelf of first looks only the index is read. This is then the least weight of the class, and the fields after
+    /// `is_first_look` are empty.
     pub weight: u64,
+    pub is_first_look: bool,
     /// When it was last enqueued, if only `refresh` wants it.
     pub automatic_since: Option<Time>,
     pub waited_until: Option<Time>,
@@ -30,8 +31,12 @@ pub struct Job {
 /// A run of jobs that an index keeps in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shelf {
-    /// Oldest first.
-    Class(Lane, u32),
+    /// The jobs of a lane and weight class, by when they came due.
+    Class {
+        lane: Lane,
+        class: u32,
+        is_newest_first: bool,
+    },
     /// By when their waiters give up.
     Waited,
     /// Set aside after a failure, the last to come due first.
@@ -54,15 +59,21 @@ impl Shelf {
     /// Takes the source, the present, and the place of the job to go on after.
     pub fn query(self) -> String {
         let (columns, index, rest) = match self {
-            Shelf::Class(lane, _) => (
+            Shelf::Class { lane, is_newest_first, .. } => (
                 if lane == Lane::FirstLook { "key, due_ms, caller" } else { COLUMNS },
                 "jobs_by_rank",
-                "part IS NULL AND lane = ?5 AND class = ?6 AND (due_ms, key) > (?3, ?4) AND due_ms <= ?2 ORDER BY due_ms, key",
+                if is_newest_first {
+                    "part IS NULL AND lane = ?5 AND class = ?6 AND (due_ms, key) < (coalesce(?3, ?2 + 1), ?4)
+                     ORDER BY due_ms DESC, key DESC"
+                } else {
+                    "part IS NULL AND lane = ?5 AND class = ?6 AND (due_ms, key) > (coalesce(?3, -1 << 63), ?4) AND due_ms <= ?2
+                     ORDER BY due_ms, key"
+                },
             ),
             Shelf::Waited => (
                 COLUMNS,
                 "jobs_waited_for",
-                "waited_ms IS NOT NULL AND (waited_ms, key) > (max(?2, ?3), ?4) AND due_ms <= ?2 AND part IS NULL
+                "waited_ms IS NOT NULL AND (waited_ms, key) > (coalesce(?3, ?2), ?4) AND due_ms <= ?2 AND part IS NULL
                  ORDER BY waited_ms, key",
             ),
             Shelf::NewestRetries => (
@@ -137,10 +148,10 @@ impl Store {
         is_busy: impl Fn(&str) -> bool,
         mut take: impl FnMut(Job) -> bool,
     ) -> Result<Scanned> {
-        let (place, key) = after.map_or((i64::MIN, ""), |(place, key)| (place.millis(), key));
+        let (place, key) = (after.map(|(place, _)| place), after.map_or("", |(_, key)| key));
         let mut select = self.statement(&shelf.query())?;
         let mut rows = match shelf {
-            Shelf::Class(lane, class) => select.query((source, now, place, key, lane as u8, class))?,
+            Shelf::Class { lane, class, .. } => select.query((source, now, place, key, lane as u8, class))?,
             Shelf::Waited => select.query((source, now, place, key))?,
             Shelf::NewestRetries | Shelf::OldestRetries => select.query((source, now))?,
         };
@@ -164,8 +175,8 @@ impl Store {
 fn job(row: &Row, key: &str, shelf: Shelf) -> rusqlite::Result<Job> {
     let caller = row.get_ref(2)?.as_bytes_or_null()?.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
     let job = Job { key: key.to_owned(), due: row.get(1)?, caller, ..Job::default() };
-    if matches!(shelf, Shelf::Class(Lane::FirstLook, _)) {
-        return Ok(Job { is_first_look: true, ..job });
+    if let Shelf::Class { lane: Lane::FirstLook, class, .. } = shelf {
+        return Ok(Job { weight: 1 << class, is_first_look: true, ..job });
     }
     let count = |column| row.get::<_, Option<u32>>(column).map(Option::unwrap_or_default);
     let (mark, evidence) = (row.get::<_, Option<i64>>(9)?.unwrap_or(0), row.get::<_, Option<Json<_>>>(11)?);

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use eke::store::Enqueue;
-use eke::time::{DAY, HOUR, SECOND, Time};
+use eke::time::{DAY, HOUR, MINUTE, SECOND, Time};
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use crate::driver::{Driver, Sent, response};
+use crate::driver::{Driver, Sent, Vendor, response};
 
 #[derive(Clone, Copy, Debug)]
 struct Job {
@@ -80,4 +80,55 @@ fn each_job_goes_once_and_none_before_one_that_outranks_it() {
         }
         assert!(queued.is_empty(), "seed {seed}: {queued:?} never went");
     }
+}
+
+/// One request a minute, for a source with `refresh`. `sent` gets each key.
+fn mirror(sent: &mut Vec<String>) -> Driver<impl Vendor> {
+    let toml = "[api.x]\nurl = 'http://127.0.0.1:1'\nrate = '1/m'\nconcurrency = 1\n\
+                [source.things]\napi = 'x'\nttl = '1h'\nrefresh = '1h'\nlookup = { path = '/{key}' }";
+    Driver::new(toml, |request: &Sent| {
+        sent.extend_from_slice(request.flight.work.keys());
+        (response(200, &[], "{}"), Duration::from_millis(10))
+    })
+}
+
+fn ask_for(driver: &mut Driver<impl Vendor>, key: &str, weight: u64) {
+    let source = driver.source_id("things");
+    driver.write(|store, now| store.enqueue(source, vec![(key.to_owned(), weight)], Enqueue::default(), now));
+}
+
+#[test]
+fn with_refresh_keys_go_by_asks_per_ttl_and_those_asked_for_once_in_their_order() {
+    let mut sent = Vec::new();
+    let mut driver = mirror(&mut sent);
+    for (key, weight, then) in [
+        ("16 in 12h", 16, HOUR * 8),
+        ("once, early", 1, HOUR * 2),
+        ("32 in 2h", 32, HOUR),
+        ("4 in 1h", 4, HOUR),
+        ("once, late", 1, SECOND),
+        ("4 just now", 4, SECOND),
+    ] {
+        ask_for(&mut driver, key, weight);
+        driver.now = driver.now + then;
+    }
+    driver.run_for(MINUTE * 6);
+    drop(driver);
+    assert_eq!(sent, ["32 in 2h", "4 just now", "4 in 1h", "16 in 12h", "once, early", "once, late"]);
+}
+
+#[test]
+fn a_light_refresh_is_served_though_busier_keys_want_twice_the_allowance() {
+    let mut sent = Vec::new();
+    let mut driver = mirror(&mut sent);
+    ask_for(&mut driver, "light", 1);
+    for minute in 0..48 * 60 {
+        driver.run_for(MINUTE);
+        (0..2).for_each(|half| ask_for(&mut driver, &format!("busy{}", (2 * minute + half) % 120), 2));
+        if minute == 6 * 60 {
+            ask_for(&mut driver, "light", 1);
+        }
+    }
+    drop(driver);
+    assert!(sent[6 * 60..].contains(&"light".to_owned()));
 }

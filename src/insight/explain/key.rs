@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::why::{Explainer, Standing, Waiting, Why};
-use crate::budget::{Lane, urgency};
+use crate::budget::{Lane, Ranking};
 use crate::insight::figures::{moment, stamp};
 use crate::insight::status::QueueStatus;
 use crate::store::{JobState, Result};
@@ -93,38 +93,44 @@ impl Explainer<'_> {
             waited_for,
             set_aside: job.is_set_aside,
             attempts: job.attempts,
-            ahead: is_in_line.then(|| self.ahead(source.target.id, (lane, class), key, &job)).transpose()?,
+            ahead: is_in_line.then(|| self.ahead(place, (lane, class), key, &job)).transpose()?,
             error: job.error,
             lane_percent: if other.due == 0 { 100.0 } else { share.round() },
         })
     }
 
-    fn ahead(&self, source: i64, (lane, own): (Lane, u32), key: &str, job: &JobState) -> Result<u64> {
+    fn ahead(&self, place: usize, (lane, own): (Lane, u32), key: &str, job: &JobState) -> Result<u64> {
+        let source = &self.state.sources[place];
+        let (id, ranking) = (source.target.id, Ranking::of(&source.config));
+        let rank = |weight, due| ranking.rank(lane, weight, self.now - due);
+        let (start, end) = (Time::EPOCH, Time::from_millis(self.now.millis() + 1));
         let mut ahead = 0;
-        for class in self.store.classes(source, lane)? {
-            let before = match lane {
-                _ if class == own => (job.due, key),
-                Lane::FirstLook if class < own => continue,
-                Lane::FirstLook => (Time::from_millis(self.now.millis() + 1), ""),
-                // The middle of a class stands for all its weights.
-                Lane::Refresh => (self.outranked_from((3 << class) / 2, job), ""),
+        for class in self.store.classes(id, lane)? {
+            // The middle of a class stands for all its weights.
+            let goes_first = |due| rank((3 << class) / 2, due) > rank(job.weight, job.due);
+            let is_newest_first = ranking.is_newest_first(class);
+            let edge = if class == own {
+                (job.due, key)
+            } else {
+                (first_time_when(end, |due| goes_first(due) == is_newest_first), "")
             };
-            ahead += self.store.count_before(source, (lane, class), before)?;
+            let between = if is_newest_first { [edge, (end, "")] } else { [(start, ""), edge] };
+            ahead += self.store.count_between(id, (lane, class), between)?;
         }
         Ok(ahead)
     }
+}
 
-    /// The due time from which a refresh of this weight is no more urgent than `job`.
-    fn outranked_from(&self, weight: u64, job: &JobState) -> Time {
-        let (mut earliest, mut latest) = (0, self.now.millis() + 1);
-        while earliest < latest {
-            let middle = earliest.midpoint(latest);
-            if urgency(weight, Time::from_millis(middle), self.now) > urgency(job.weight, job.due, self.now) {
-                earliest = middle + 1;
-            } else {
-                latest = middle;
-            }
+/// When something comes to hold that then goes on holding, or else `end`.
+fn first_time_when(end: Time, holds: impl Fn(Time) -> bool) -> Time {
+    let (mut earliest, mut latest) = (0, end.millis());
+    while earliest < latest {
+        let middle = earliest.midpoint(latest);
+        if holds(Time::from_millis(middle)) {
+            latest = middle;
+        } else {
+            earliest = middle + 1;
         }
-        Time::from_millis(earliest)
     }
+    Time::from_millis(earliest)
 }

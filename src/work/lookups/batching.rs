@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::give_up;
 use super::picker::{Busy, Picker, Queue};
-use crate::budget::LaneShare;
+use crate::budget::{LaneShare, Ranking};
+use crate::config::stable_hash;
 use crate::policy::{History, Pick, Route};
 use crate::protocol::{Ask, Fields, Validator, key_size, url_room};
 use crate::store::{ALONE, Job, Result, Shelf};
@@ -19,6 +20,8 @@ const LONGEST_FEEDING: Duration = Duration::from_secs(30);
 const MOST_DROPPED: u32 = 5000;
 /// A batch takes no further key once its fields are this large, since servers commonly refuse bodies of a few MB.
 const FULL_BATCH_BYTES: usize = 1 << 20;
+/// One turn in so many ranks any queue as a backlog, so that what demand keeps passing over is served in the end.
+const BACKLOG_EVERY: u64 = 16;
 
 #[derive(Default)]
 pub struct Batcher {
@@ -54,7 +57,7 @@ impl Batcher {
             if !turn.tx.has_jobs(turn.source_id(self.source))? {
                 return Ok(Offer::NEVER);
             }
-            (self.picker, self.read_in) = (Picker::default(), Some(turn_number));
+            (self.picker, self.read_in) = (Picker::new(ranking(turn, self.source)), Some(turn_number));
         }
         for pick in turn.state.picks(self.source) {
             if let Some(offer) = self.pick(turn, pick, is_waited)? {
@@ -154,7 +157,7 @@ impl Batcher {
                 // A key that has been given up before would spoil its batch again.
                 Ok(_) if has_failures && let Some(error) = tx.failure(id, &job.key)? => {
                     tx.set_aside(id, &[job.key], (ALONE, now), History::relapse(), &error)?;
-                    (self.picker, batch.has_set_aside) = (Picker::default(), true);
+                    (self.picker, batch.has_set_aside) = (Picker::new(ranking(turn, self.source)), true);
                 }
                 Ok(size) => {
                     room = room.saturating_sub(size);
@@ -229,6 +232,15 @@ fn ask(turn: &Turn, place: usize, keys: Vec<String>, validator: Option<Validator
 fn queue<'a>(turn: &Turn<'a>, source: usize, busy: &'a Busy) -> Queue<'a> {
     let refresh_until = turn.terms.cutoff.unwrap_or(Time::NEVER);
     Queue { store: turn.tx, source: turn.source_id(source), busy, now: turn.now, refresh_until }
+}
+
+/// A run that ends by itself has a backlog to work off. The hash keeps the turns of sources from falling into step.
+fn ranking(turn: &Turn, source: usize) -> Ranking {
+    let is_backlogs_turn = stable_hash(&turn.next_request.to_le_bytes()).is_multiple_of(BACKLOG_EVERY);
+    if is_backlogs_turn || turn.terms.cutoff.is_some() {
+        return Ranking::Backlog;
+    }
+    Ranking::of(&turn.state.sources[source].config)
 }
 
 /// What makes a job's request conditional, and the account that should send it.

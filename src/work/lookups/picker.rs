@@ -1,4 +1,4 @@
-//! Chooses which of a source's jobs go next, within one turn: the heaviest first looks and the most urgent refreshes,
+//! Chooses which of a source's jobs go next, within one turn: the highest ranks of the two lanes,
 //! in their shares. It reads only the heads of the queue's index.
 
 use std::collections::VecDeque;
@@ -7,8 +7,7 @@ use std::hash::BuildHasher;
 use foldhash::HashSet;
 use foldhash::fast::FixedState;
 
-use crate::budget::{CLOCK_SLACK, Lane, LaneShare, urgency};
-
+use crate::budget::{CLOCK_SLACK, Lane, LaneShare, Ranking};
 use crate::store::{ALONE, Job, Result, Shelf, Tx};
 use crate::time::Time;
 
@@ -84,6 +83,7 @@ impl Cursor {
 }
 
 pub struct Picker {
+    ranking: Ranking,
     waited: Cursor,
     /// For each lane, its classes from the heaviest down. Read when first needed.
     lanes: Option<[Vec<Cursor>; 2]>,
@@ -93,11 +93,15 @@ pub struct Picker {
 
 impl Default for Picker {
     fn default() -> Picker {
-        Picker { waited: Cursor::new(Shelf::Waited), lanes: None, has_no_groups: false }
+        Picker::new(Ranking::default())
     }
 }
 
 impl Picker {
+    pub fn new(ranking: Ranking) -> Picker {
+        Picker { ranking, waited: Cursor::new(Shelf::Waited), lanes: None, has_no_groups: false }
+    }
+
     /// The next job that someone waits for, if it `fits`.
     pub fn waited(&mut self, queue: Queue, fits: impl FnOnce(&Job) -> bool) -> Result<Option<Job>> {
         self.waited.head(queue)?;
@@ -111,23 +115,9 @@ impl Picker {
         (share, first_look): (&mut LaneShare, f64),
         fits: impl FnOnce(&Job) -> bool,
     ) -> Result<Option<Job>> {
+        let (ranking, mut shared) = (self.ranking, *share);
         let [first_looks, refreshes] = self.lanes(queue)?;
-        let mut heaviest = None;
-        for cursor in first_looks {
-            if cursor.head(queue)?.is_some() {
-                heaviest = Some(cursor);
-                break;
-            }
-        }
-        let mut most_urgent: Option<(f64, &mut Cursor)> = None;
-        for cursor in refreshes {
-            let rank = cursor.head(queue)?.map(|job| urgency(job.weight, job.due, queue.now));
-            if let Some(rank) = rank.filter(|rank| most_urgent.as_ref().is_none_or(|(best, _)| rank > best)) {
-                most_urgent = Some((rank, cursor));
-            }
-        }
-        let mut shared = *share;
-        let cursor = match (heaviest, most_urgent.map(|(_, cursor)| cursor)) {
+        let cursor = match (highest(first_looks, ranking, queue)?, highest(refreshes, ranking, queue)?) {
             (Some(first), Some(refresh)) => {
                 Some(if shared.next(first_look) == Lane::FirstLook { first } else { refresh })
             }
@@ -177,7 +167,7 @@ impl Picker {
     pub fn next_due(&mut self, queue: Queue) -> Result<Time> {
         let mut next = Time::NEVER;
         for cursor in self.lanes(queue)?.iter().flatten() {
-            if let Shelf::Class(lane, class) = cursor.shelf {
+            if let Shelf::Class { lane, class, .. } = cursor.shelf {
                 match queue.store.next_due(queue.source, lane, class, queue.now)? {
                     Some((_, asked)) if asked > queue.now + CLOCK_SLACK => {
                         return queue.store.follow_clock(queue.source, asked, queue.now).map(|()| queue.now);
@@ -191,12 +181,28 @@ impl Picker {
 
     fn lanes(&mut self, queue: Queue) -> Result<&mut [Vec<Cursor>; 2]> {
         let cursors = |lane| -> Result<Vec<Cursor>> {
-            let classes = queue.store.classes(queue.source, lane)?;
-            Ok(classes.into_iter().map(|class| Cursor::new(Shelf::Class(lane, class))).collect())
+            let shelf = |class| Shelf::Class { lane, class, is_newest_first: self.ranking.is_newest_first(class) };
+            Ok(queue.store.classes(queue.source, lane)?.into_iter().map(shelf).map(Cursor::new).collect())
         };
         Ok(match &mut self.lanes {
             Some(lanes) => lanes,
             unread => unread.insert([cursors(Lane::FirstLook)?, cursors(Lane::Refresh)?]),
         })
     }
+}
+
+/// Of a lane's classes, heaviest first, the one whose head ranks highest. Those too light to hold it are not read.
+fn highest<'a>(classes: &'a mut [Cursor], ranking: Ranking, queue: Queue) -> Result<Option<&'a mut Cursor>> {
+    let (mut best, mut best_rank) = (None, f64::MIN);
+    for cursor in classes {
+        let Shelf::Class { lane, class, .. } = cursor.shelf else { continue };
+        if best_rank >= ranking.ceiling(lane, class) {
+            break;
+        }
+        let rank = cursor.head(queue)?.map(|job| ranking.rank(lane, job.weight, queue.now - job.due));
+        if let Some(rank) = rank.filter(|rank| *rank > best_rank) {
+            (best, best_rank) = (Some(cursor), rank);
+        }
+    }
+    Ok(best)
 }

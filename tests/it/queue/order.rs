@@ -154,7 +154,8 @@ fn no_pick_scans_or_sorts_the_queue() {
     let project = Project::new(&closed_url(), &config("", "", SINGLE));
     project.eke(&["check"]).ok();
     let database = project.database();
-    for shelf in [Class(FirstLook, 0), Class(Refresh, 0), Waited, NewestRetries, OldestRetries] {
+    let ends = |lane| [false, true].map(|is_newest_first| Class { lane, class: 1, is_newest_first });
+    for shelf in [FirstLook, Refresh].into_iter().flat_map(ends).chain([Waited, NewestRetries, OldestRetries]) {
         let mut explain = database.prepare(&format!("EXPLAIN QUERY PLAN {}", shelf.query())).unwrap();
         let plan: Vec<String> = explain.raw_query().mapped(|row| row.get(3)).map(Result::unwrap).collect();
         let is_range = |step: &str| step.starts_with("SEARCH") && step.contains(['<', '>']);
