@@ -80,11 +80,20 @@ impl Store {
         if self.wal_bytes() > IDLE_WAL_BYTES { self.empty_wal() } else { Ok(()) }
     }
 
+    /// How many pages of the WAL are not in the database's file yet.
+    pub fn pages_to_checkpoint(&self) -> Result<i64> {
+        Ok(self.statement("PRAGMA wal_checkpoint(NOOP)")?.query_row([], pages_left)?)
+    }
+
+    /// Copies what it can of the WAL into the database's file, and waits for nobody. Returns whether that was all.
+    pub fn checkpoint(&self) -> Result<bool> {
+        Ok(self.statement("PRAGMA wal_checkpoint(PASSIVE)")?.query_row([], pages_left)? == 0)
+    }
+
     /// Moves the WAL's content into the database, and gives its room back to the disk.
     pub fn empty_wal(&self) -> Result<()> {
-        // The first waits for nobody. The second keeps writers out while it waits for readers.
-        let is_copied = |row: &rusqlite::Row| Ok(row.get::<_, i64>(1)? == row.get::<_, i64>(2)?);
-        if self.row("PRAGMA wal_checkpoint(PASSIVE)", [], is_copied)? == Some(true) {
+        // This keeps writers out while it waits for readers, so it is tried only when there seem to be none.
+        if self.checkpoint()? {
             self.value::<i64>("PRAGMA wal_checkpoint(TRUNCATE)", [])?;
         }
         Ok(())
@@ -97,4 +106,9 @@ impl Tx<'_> {
         let sql = "INSERT OR IGNORE INTO tallies (hour, target, what, amount) VALUES (?, 0, 'database_bytes', ?)";
         self.execute(sql, (hour_of(now), self.size()?.0)).map(drop)
     }
+}
+
+/// Reads the result of a checkpoint.
+fn pages_left(row: &rusqlite::Row) -> rusqlite::Result<i64> {
+    Ok(row.get::<_, i64>(1)? - row.get::<_, i64>(2)?)
 }

@@ -9,6 +9,7 @@ use crossbeam_channel::Sender;
 use fastrand::Rng;
 
 use super::asking::Askers;
+use super::checkpointer::Checkpointer;
 use super::credentials::CredentialWatch;
 use super::fetchers::Fetchers;
 use super::lock_yield::LockYield;
@@ -29,6 +30,7 @@ const POLL: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_micros(500);
 /// A client that has its answer often asks again at once. One commit then settles the one call and records the next.
 const NEXT_CALL: Duration = Duration::from_millis(1);
+
 const MOST_LINGERS: usize = 8;
 /// How long requests in flight have to finish after a stop.
 const GRACE: Duration = Duration::from_secs(30);
@@ -65,6 +67,7 @@ pub fn work(
 
 struct Runner {
     config: Arc<Config>,
+    checkpointer: Checkpointer,
     scheduler: Scheduler,
     /// One for each api, and after them those of earlier configs that still have requests out.
     fetchers: Vec<Fetchers>,
@@ -102,6 +105,7 @@ impl Runner {
             askers: Askers::default(),
             config_askers: Vec::new(),
             config,
+            checkpointer: Checkpointer::default(),
             scheduler,
             fetchers: Vec::new(),
             arrivals: Vec::new(),
@@ -304,6 +308,7 @@ impl Runner {
         }
         self.askers.end(self.scheduler.backlog().take_endings());
         self.watchers.note_turn();
+        self.checkpointer.note_commit(self.scheduler.store());
         let rest = self.lock_yield.after(began.elapsed());
         self.arrivals.clear();
         if turn.is_config_stale {
