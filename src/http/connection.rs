@@ -20,6 +20,9 @@ const TIMEOUT_STEP_MS: u64 = 10;
 /// No server closes a connection for being idle this long, so it is not worth the three system calls of a probe.
 const BRIEF_IDLE: Duration = Duration::from_millis(5);
 
+/// Less than this of a request is held back until more follows, so that a head and a small body leave as one packet.
+const LEAST_WRITE: usize = 4096;
+
 thread_local! {
     static DEADLINE: Cell<Option<Instant>> = const { Cell::new(None) };
     static MAY_REUSE: Cell<bool> = const { Cell::new(true) };
@@ -73,15 +76,29 @@ impl Connector for WatchingConnector {
             plain.chain(UploadConnector).connect(&details, chained).and_then(|it| self.0.connect(&details, it));
         // Opening a tunnel through a proxy writes too, but nothing of the request.
         HAS_LEFT.set(false);
-        Ok(connected?.map(|inner| Connection { inner: Box::new(inner), answers: 0, answered_at: Instant::now() }))
+        let (unsent, answered_at) = (Vec::new(), Instant::now());
+        Ok(connected?.map(|inner| Connection { inner: Box::new(inner), unsent, answers: 0, answered_at }))
     }
 }
 
 #[derive(Debug)]
 pub struct Connection {
     inner: Box<dyn Transport>,
+    unsent: Vec<u8>,
     answers: u64,
     answered_at: Instant,
+}
+
+impl Connection {
+    fn flush(&mut self, timeout: NextTimeout) -> Result<(), Error> {
+        for part in std::mem::take(&mut self.unsent).chunks(self.inner.buffers().output().len()) {
+            let timeout = within_deadline(timeout)?;
+            HAS_LEFT.set(true);
+            self.inner.buffers().output()[..part.len()].copy_from_slice(part);
+            self.inner.transmit_output(part.len(), timeout)?;
+        }
+        Ok(())
+    }
 }
 
 impl Transport for Connection {
@@ -90,12 +107,12 @@ impl Transport for Connection {
     }
 
     fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), Error> {
-        let timeout = within_deadline(timeout)?;
-        HAS_LEFT.set(true);
-        self.inner.transmit_output(amount, timeout)
+        self.unsent.extend(&self.inner.buffers().output()[..amount]);
+        if self.unsent.len() < LEAST_WRITE { Ok(()) } else { self.flush(timeout) }
     }
 
     fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, Error> {
+        self.flush(timeout)?;
         self.inner.await_input(within_deadline(timeout)?)
     }
 
@@ -104,7 +121,7 @@ impl Transport for Connection {
         if has_left() {
             self.answers += 1;
             self.answered_at = Instant::now();
-            return true;
+            return self.unsent.is_empty();
         }
         // Some servers close after every answer without saying so. A second answer shows that this one does not.
         let is_busy = self.answers > 1 && self.answered_at.elapsed() < BRIEF_IDLE;

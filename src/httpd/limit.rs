@@ -2,7 +2,7 @@
 //! idle and slow clients cannot keep others out.
 
 use std::cell::Cell;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::net::Shutdown;
 use std::os::fd::{AsRawFd, RawFd};
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex};
+use rustix::buffer::spare_capacity;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use socket2::Socket;
@@ -112,11 +113,12 @@ impl Slot {
         result
     }
 
-    pub fn read(&self, buffer: &mut [u8], timeout: Duration) -> io::Result<usize> {
+    /// Appends to `buffer` what its capacity allows.
+    pub fn read(&self, buffer: &mut Vec<u8>, timeout: Duration) -> io::Result<usize> {
         if self.read_timeout.replace(timeout) != timeout {
             self.peer.socket.set_read_timeout(Some(timeout))?;
         }
-        self.wait(|mut socket| socket.read(buffer))
+        self.wait(|socket| Ok(rustix::io::read(socket, spare_capacity(buffer))?))
     }
 
     /// `timeout` bounds each wait for the client, and not the whole.

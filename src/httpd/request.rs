@@ -13,6 +13,8 @@ use super::{Refusal, Result};
 
 const MAX_HEAD_BYTES: usize = 64_000;
 const READ_BYTES: usize = 8 << 10;
+/// Room for a `100 Continue`.
+const GO_AHEAD_BYTES: usize = 128;
 /// Longer than a proxy keeps an idle connection, so that the proxy is the one to close it.
 const IDLE: Duration = Duration::from_secs(75);
 /// How long the whole head of a request may take, from its first byte.
@@ -54,7 +56,7 @@ impl<'a> RequestReader<'a> {
         if self.is_request_read {
             return Ok(());
         }
-        let mut piece = [0; READ_BYTES];
+        let mut piece = vec![0; GO_AHEAD_BYTES];
         let (mut body, go_ahead) = match self.body.take() {
             Some(Rest::RecvBody(body)) => (body, 0),
             Some(Rest::Send100(asking)) => asking.accept(&mut piece).map(|(size, body)| (body, size))?,
@@ -66,6 +68,7 @@ impl<'a> RequestReader<'a> {
         self.slot.wait(|mut stream| stream.write_all(&piece[..go_ahead])).map_err(cut_short)?;
         let mut size = 0;
         while !body.is_ended() {
+            piece.resize(self.unread.len().max(piece.len()), 0);
             let (used, made) = body.read(&self.unread, &mut piece)?;
             self.unread.drain(..used);
             size += made as u64;
@@ -122,13 +125,12 @@ impl<'a> RequestReader<'a> {
         if timeout.is_zero() {
             return Err(ErrorKind::WouldBlock.into());
         }
-        let mut piece = [0; READ_BYTES];
-        match self.slot.read(&mut piece, timeout) {
-            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            size => self.unread.extend(&piece[..size?]),
+        self.unread.reserve(READ_BYTES);
+        match self.slot.read(&mut self.unread, timeout) {
+            Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
+            Err(error) if error.kind() != ErrorKind::Interrupted => Err(error),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Closing on unread bytes resets the connection, and the client might never see why it was refused.
