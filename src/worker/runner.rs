@@ -30,7 +30,6 @@ const POLL: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_micros(500);
 /// A client that has its answer often asks again at once. One commit then settles the one call and records the next.
 const NEXT_CALL: Duration = Duration::from_millis(1);
-
 const MOST_LINGERS: usize = 8;
 /// How long requests in flight have to finish after a stop.
 const GRACE: Duration = Duration::from_secs(30);
