@@ -65,24 +65,41 @@ impl Tx<'_> {
             }
             _ => ":now",
         };
-        let sql = format!(
-            "INSERT OR FAIL INTO answers (source, fetched_ms, asked_ms, seq, key, status, expires_ms, request, scope, validator, body, origin)
-             VALUES {{(:source, :now, :now, ?, ?, ?, ?, ?, ?, ?, ?, ?)}}
-             ON CONFLICT (source, key) DO UPDATE SET
-                 seq = iif(status = excluded.status AND body IS {BODY}, seq, excluded.seq),
-                 status = excluded.status, fetched_ms = :now, expires_ms = excluded.expires_ms, asked_ms = max(asked_ms, {asked}),
-                 request = excluded.request, scope = coalesce(excluded.scope, scope), validator = excluded.validator,
-                 body = {BODY}, origin = excluded.origin, is_superseded = NULL
-             WHERE request <= excluded.request",
-        );
-        let (named, mut seq) = (named_params! { ":source": id, ":now": now }, self.last_seq()?);
-        self.execute_over(&sql, named, answers, |Fetched { key, item, request, account, origin, scope }, row| {
-            let expires = now + item.ttl;
-            let validator =
-                item.validator.clone().map(|validator| Json(StoredValidator { validator, account: *account }));
-            seq += 1;
-            row.fill(&[&seq, key, &item.is_found, &expires, request, scope, &validator, &item.body, &(*origin as i64)])
-        })?;
+        let is_same = format!("status = excluded.status AND body IS {BODY}");
+        // To assign a row its own `seq` would move it and its index entries, so rows that stay the same go apart.
+        let updates =
+            [(String::new(), ""), (format!("seq = excluded.seq, status = excluded.status, body = {BODY},"), "NOT")];
+        let (named, mut seq, mut stored) = (named_params! { ":source": id, ":now": now }, self.last_seq()?, 0);
+        for (change, not) in updates {
+            let sql = format!(
+                "INSERT OR FAIL INTO answers (source, fetched_ms, asked_ms, seq, key, status, expires_ms, request, scope, validator, body, origin)
+                 VALUES {{(:source, :now, :now, ?, ?, ?, ?, ?, ?, ?, ?, ?)}}
+                 ON CONFLICT (source, key) DO UPDATE SET {change}
+                     fetched_ms = :now, expires_ms = excluded.expires_ms, asked_ms = max(asked_ms, {asked}),
+                     request = excluded.request, scope = coalesce(excluded.scope, scope), validator = excluded.validator,
+                     origin = excluded.origin, is_superseded = NULL
+                 WHERE request <= excluded.request AND {not} ({is_same})",
+            );
+            let left = if stored < answers.len() { answers } else { &[] };
+            stored +=
+                self.execute_over(&sql, named, left, |Fetched { key, item, request, account, origin, scope }, row| {
+                    let expires = now + item.ttl;
+                    let validator =
+                        item.validator.clone().map(|validator| Json(StoredValidator { validator, account: *account }));
+                    seq += 1;
+                    row.fill(&[
+                        &seq,
+                        key,
+                        &item.is_found,
+                        &expires,
+                        request,
+                        scope,
+                        &validator,
+                        &item.body,
+                        &(*origin as i64),
+                    ])
+                })?;
+        }
         Ok(())
     }
 
