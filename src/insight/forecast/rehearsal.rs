@@ -74,7 +74,7 @@ pub fn rehearse(mut state: State, mut queue: FairQueue, tasks: &mut [Task], star
         let task = &mut tasks[place];
         match send(&mut state, task, span, now) {
             Ok((cost, ends_at)) => {
-                queue.charge(stream, cost);
+                queue.charge(stream, cost, 1);
                 now = ends_at;
             }
             Err(Delay::Held(wait)) => {

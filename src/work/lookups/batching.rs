@@ -30,6 +30,10 @@ pub struct Batcher {
     picker: Picker,
     /// The turn in which the picker has read the queue.
     read_in: Option<u64>,
+    /// As of that turn.
+    has_failures: bool,
+    /// How many bytes of the URL are left for keys.
+    url_room: Option<usize>,
     /// The lanes' shares after the last batch that was offered. They count only if it is sent.
     share: Option<LaneShare>,
     /// Since when a batch that is not full has waited for more keys.
@@ -54,9 +58,11 @@ impl Batcher {
     pub fn offer(&mut self, turn: &mut Turn, turn_number: u64, is_waited: bool) -> Result<Offer> {
         self.share = None;
         if self.read_in != Some(turn_number) {
-            if !turn.tx.has_jobs(turn.source_id(self.source))? {
+            let id = turn.source_id(self.source);
+            if !turn.tx.has_jobs(id)? {
                 return Ok(Offer::NEVER);
             }
+            self.has_failures = turn.tx.has_failures(id)?;
             (self.picker, self.read_in) = (Picker::new(ranking(turn, self.source)), Some(turn_number));
         }
         for pick in turn.state.picks(self.source) {
@@ -129,7 +135,7 @@ impl Batcher {
         let (config, id, mut share) = (source.config.clone(), source.target.id, source.target.memory.share);
         let api = turn.state.apis[config.api].config.clone();
         let Some(lookup) = &config.lookup else { return Ok(Batch::default()) };
-        let (mut batch, mut room, has_failures) = (Batch::default(), url_room(&api, lookup), tx.has_failures(id)?);
+        let (mut batch, mut room) = (Batch::default(), *self.url_room.get_or_insert_with(|| url_room(&api, lookup)));
         let (mut fields_bytes, serves_all) = (0, turn.serves_all_of(self.source)?);
         while !batch.is_full && batch.dropped < MOST_DROPPED {
             let (mut size, is_first, share_before) = (Ok(0), batch.jobs.is_empty(), share);
@@ -155,7 +161,10 @@ impl Batcher {
                     tx.tally(id, "lapsed", tx.cancel(id, Some(&job.key))? as f64, now)?;
                 }
                 // A key that has been given up before would spoil its batch again.
-                Ok(_) if has_failures && let Some(error) = tx.failure(id, &job.key)? => {
+                Ok(_)
+                    if self.has_failures
+                        && let Some(error) = tx.failure(id, &job.key)? =>
+                {
                     tx.set_aside(id, &[job.key], (ALONE, now), History::relapse(), &error)?;
                     (self.picker, batch.has_set_aside) = (Picker::new(ranking(turn, self.source)), true);
                 }

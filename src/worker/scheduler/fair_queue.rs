@@ -9,12 +9,12 @@ use crate::policy::Route;
 use crate::time::Time;
 
 /// Calls can come without end, so after this many in a row, other work that is ready has a turn.
-const MOST_CALLS_IN_A_ROW: u32 = 4;
+const MOST_CALLS_IN_A_ROW: usize = 4;
 
 pub struct FairQueue {
     contenders: Vec<Contender>,
     places: HashMap<Route, Vec<usize>>,
-    /// The virtual time at which the last request began. A contender that was idle joins here, with nothing saved up.
+    /// The virtual time at which the last streak began. A contender that was idle joins here, with nothing saved up.
     clock: f64,
     ready: BTreeSet<(Rank, usize)>,
     sleeping: BTreeSet<(Time, usize)>,
@@ -22,7 +22,17 @@ pub struct FairQueue {
     busy: BTreeSet<usize>,
     /// Those whose due work a hold keeps back.
     held: BTreeSet<usize>,
-    calls_in_a_row: u32,
+    streak: Streak,
+}
+
+/// The contender that sent last.
+#[derive(Default)]
+struct Streak {
+    place: usize,
+    /// How many requests it has sent in a row.
+    length: usize,
+    /// It goes next too, unless someone waits for other work.
+    keeps_turn: bool,
 }
 
 pub struct Contender {
@@ -71,8 +81,8 @@ impl FairQueue {
             .zip(0..)
             .for_each(|(contender, place)| places.entry(contender.route).or_default().push(place));
         let ready = contenders.iter().map(Contender::rank).zip(0..).collect();
-        let (sleeping, busy, held) = Default::default();
-        FairQueue { contenders, places, clock: 0.0, ready, sleeping, busy, held, calls_in_a_row: 0 }
+        let (sleeping, busy, held, streak) = Default::default();
+        FairQueue { contenders, places, clock: 0.0, ready, sleeping, busy, held, streak }
     }
 
     pub fn contenders(&self) -> &[Contender] {
@@ -100,9 +110,13 @@ impl FairQueue {
 
     pub fn next(&self) -> Option<usize> {
         let mut ready = self.ready.iter().map(|(_, place)| *place);
-        let first = ready.next()?;
-        let gives_way = self.calls_in_a_row >= MOST_CALLS_IN_A_ROW && self.contenders[first].route.source().is_none();
-        ready.next().filter(|_| gives_way).or(Some(first))
+        let (first, Streak { place, length, keeps_turn }) = (ready.next()?, &self.streak);
+        let last = &self.contenders[*place];
+        if first == *place && last.route.source().is_none() && *length >= MOST_CALLS_IN_A_ROW {
+            return ready.next().or(Some(first));
+        }
+        let is_peer = last.is_waited == self.contenders[first].is_waited;
+        Some(if *keeps_turn && is_peer && self.ready.contains(&(last.rank(), *place)) { *place } else { first })
     }
 
     /// Of these, the one whose turn would come first.
@@ -115,14 +129,17 @@ impl FairQueue {
         self.sleeping.first().map_or(Time::NEVER, |(until, _)| *until)
     }
 
-    pub fn charge(&mut self, place: usize, cost: f64) {
+    /// Counts a request. The contender keeps its turn until it has sent `quantum` in a row, and then waits the longer.
+    pub fn charge(&mut self, place: usize, cost: f64, quantum: usize) {
         self.held.remove(&place);
-        let clock = self.clock.max(self.contenders[place].virtual_time);
+        let (start, is_same) = (self.clock.max(self.contenders[place].virtual_time), self.streak.place == place);
+        if !(is_same && self.streak.keeps_turn) {
+            self.clock = start;
+        }
+        let length = if is_same { self.streak.length + 1 } else { 1 };
+        self.streak = Streak { place, length, keeps_turn: length < quantum };
         let contender = self.take_out(place);
-        (contender.virtual_time, contender.rest) = (clock + turn_cost(cost), Rest::default());
-        self.calls_in_a_row =
-            if contender.route.source().is_none() { self.calls_in_a_row.saturating_add(1) } else { 0 };
-        self.clock = clock;
+        (contender.virtual_time, contender.rest) = (start + turn_cost(cost), Rest::default());
         self.wake(place);
     }
 
@@ -170,5 +187,35 @@ impl FairQueue {
         self.ready.remove(&(contender.rank(), place));
         self.sleeping.remove(&(std::mem::take(&mut contender.rest.until), place));
         contender
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn routes_spend_equally_whatever_the_quantum() {
+        for quantum in [1, 32] {
+            let mut queue = FairQueue::new(vec![(Route::Lookup(0), false), (Route::Lookup(1), false)]);
+            let (costs, mut spent, mut order) = ([1.0, 10.0], [0.0f64; 2], Vec::new());
+            for _ in 0..5000 {
+                let place = queue.next().unwrap();
+                queue.charge(place, costs[place], quantum);
+                spent[place] += costs[place];
+                order.push(place);
+            }
+            assert!((spent[0] - spent[1]).abs() <= 10.0 * quantum as f64, "{spent:?} with a quantum of {quantum}");
+            assert_eq!(order.iter().position(|place| *place == 1), Some(quantum));
+        }
+    }
+
+    #[test]
+    fn work_that_someone_waits_for_breaks_a_streak() {
+        let mut queue = FairQueue::new(vec![(Route::Lookup(0), false), (Route::Lookup(1), true)]);
+        queue.pass_over(1);
+        queue.charge(0, 1.0, 32);
+        queue.wake_route(Route::Lookup(1));
+        assert_eq!(queue.next(), Some(1));
     }
 }

@@ -63,7 +63,7 @@ impl Planner<'_, '_> {
             let permit = self.permit(&work).and_then(|permit| self.give_way(place, &work).map(|()| permit));
             if let Some((permit, slot)) = permit.as_ref().ok().and_then(|permit| Some((*permit, self.slot()?))) {
                 let cost = self.launch(work, permit, slot)?;
-                self.queue.charge(place, cost);
+                self.queue.charge(place, cost, self.quantum());
                 continue;
             }
             if let Err(delay) = &permit
@@ -187,6 +187,12 @@ impl Planner<'_, '_> {
         let most = if self.mode == Mode::Single { 1 } else { api.config.concurrency + ahead };
         let streams = if api.config.gateway.counts_streams { api.target.load.streams } else { 0 };
         api.target.load.requests + streams < most && self.flights.len() < self.most_flights
+    }
+
+    /// How many requests a route may send in a row. Each route that a transaction serves costs it a dozen statements and
+    /// pages, so when hundreds of requests wait for the fetchers, they are taken from a few routes.
+    fn quantum(&self) -> usize {
+        self.api().target.load.requests.saturating_sub(self.api().config.concurrency) / 4
     }
 
     /// The bucket's next slot, if it is near enough to choose a request for. Else the scheduler wakes in time for it.
