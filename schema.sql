@@ -2,7 +2,7 @@
 -- A change to a table or an index here needs the same change in the newest file of src/store/migrations.
 --
 -- Everything here must parse in SQLite 3.37, or that shell can read none of it. Columns named *_ms hold milliseconds
--- since 1970. A *mark* is the id that the next ledger row will get: it orders events without trusting a clock.
+-- since 1970. To order events without trusting a clock, a column may hold the id that the ledger's next request got.
 
 CREATE TABLE meta (  -- One row.
     config_hash INTEGER NOT NULL,  -- of the config that `targets` and `sources` were last brought in line with
@@ -77,13 +77,13 @@ CREATE TABLE jobs (  -- The due-queue. A job stays here while it is in flight, s
     due_ms     INTEGER NOT NULL,
     asked_ms   INTEGER NOT NULL,  -- when it was last enqueued
     is_automatic INTEGER NOT NULL,  -- only `refresh` wants it
-    forced     INTEGER NOT NULL,  -- a mark: only a request from this id on answers it; 0 if not forced
+    forced     INTEGER NOT NULL,  -- only a request from this id on answers it; 0 if not forced
     waited_ms  INTEGER,           -- someone waits for it until then
     caller     TEXT,
     part       INTEGER,           -- set aside after a failure: 0 goes with any other 0, a higher number with its own, -1 alone
     retries    INTEGER,           -- failures in a row, whoever was to blame
     attempts   INTEGER,           -- failures of its own
-    failed     INTEGER,           -- the mark of its last failure
+    failed     INTEGER,           -- the next request after its last failure
     error      TEXT,
     class      INTEGER AS (CASE   -- floor(log2(weight)), which SQLite has no function for in every build
         WHEN weight < 1 << 1 THEN 0 WHEN weight < 1 << 2 THEN 1 WHEN weight < 1 << 3 THEN 2 WHEN weight < 1 << 4 THEN 3
@@ -108,7 +108,7 @@ CREATE INDEX jobs_waited_for ON jobs (source, waited_ms) WHERE waited_ms IS NOT 
 CREATE TABLE fields (  -- What a key is asked with, for as long as it has a job, an answer or a failure.
     source  INTEGER NOT NULL,
     key     TEXT NOT NULL,
-    changed INTEGER NOT NULL,  -- a mark: earlier requests had other fields; 0 if these are its first
+    changed INTEGER NOT NULL,  -- requests before this one had other fields; 0 if these are its first
     json    TEXT NOT NULL,
     PRIMARY KEY (source, key)
 ) STRICT;
@@ -122,7 +122,7 @@ CREATE TABLE answers (  -- The cache. A row moves to the end when it changes, so
     expires_ms INTEGER NOT NULL,  -- at the latest; the view `cache` applies later edits of the config
     asked_ms   INTEGER NOT NULL,  -- when it was last asked for, or fetched other than by `refresh`; `keep` counts from here
     read_ms    INTEGER,           -- when it was last asked for while it was fresh
-    request    INTEGER NOT NULL,  -- the request that brought it, or an import's mark; an earlier one cannot replace it
+    request    INTEGER NOT NULL,  -- the request that brought it, or the next after an import; an earlier one cannot replace it
     scope      TEXT,
     validator  TEXT,              -- JSON: its ETag or Last-Modified
     body       TEXT,
@@ -282,9 +282,10 @@ CREATE TABLE members (  -- Which keys a scope holds, to tell when an item is gon
     key    TEXT NOT NULL,
     pass   INTEGER NOT NULL,  -- the last that saw it
     misses INTEGER NOT NULL,  -- finished passes since then
+    is_scoped INTEGER NOT NULL DEFAULT 1,  -- 0 in a download with no scope, which the primary key serves
     PRIMARY KEY (scope, key)
 ) STRICT, WITHOUT ROWID;
-CREATE INDEX members_by_key ON members (key);
+CREATE INDEX members_by_key ON members (key) WHERE is_scoped;
 
 CREATE TABLE followers (  -- Sources with a `from`, and how far each has read its parent's changes.
     source    INTEGER PRIMARY KEY,
@@ -299,7 +300,7 @@ CREATE TABLE links (  -- The scopes or keys of a child that each item of its par
     parent  TEXT NOT NULL,     -- the item's key
     name    TEXT NOT NULL,     -- the child's scope or key
     version INTEGER,           -- a hash of what `changed` read
-    changed INTEGER NOT NULL,  -- a mark: earlier requests were for an earlier version of the parent
+    changed INTEGER NOT NULL,  -- requests before this one were for an earlier version of the parent
     fields  TEXT,              -- JSON: those that this parent gives, without its ancestors'
     PRIMARY KEY (source, parent, name)
 ) STRICT, WITHOUT ROWID;

@@ -4,10 +4,11 @@
 
 use rusqlite::{ToSql, named_params};
 
+use super::members::memberships;
 use super::{Json, Result, Store, Tx};
 use crate::time::Time;
 
-const LISTED: &str = "key IN (SELECT value FROM json_each(:keys))";
+const LISTED: &str = "IN (SELECT value FROM json_each(:keys))";
 
 impl Store {
     /// In their order, up to `most` keys after `after` that have an item to forget.
@@ -29,33 +30,35 @@ impl Tx<'_> {
 
     /// An item stays if another scope holds it too.
     pub fn forget_scope(&self, source: i64, name: &str, now: Time) -> Result<usize> {
-        const HOLDER: &str = "(SELECT s.name FROM members m CROSS JOIN scopes s
-            WHERE m.key = answers.key AND s.id = m.scope AND s.source = :source)";
+        let holder = format!("(SELECT s.name FROM {})", memberships(":source", "= answers.key"));
         let sql = "SELECT id FROM scopes WHERE source = ? AND name = ?";
         let Some(scope) = self.row(sql, (source, name), |row| row.get(0))? else { return Ok(0) };
         let sql =
             "SELECT key FROM members WHERE scope = ?3 UNION SELECT key FROM answers WHERE source = ?1 AND scope = ?2";
         let keys = Json(self.rows(sql, (source, name, scope), |row| row.get::<_, String>(0))?);
         self.drop_scope(scope)?;
-        let sql =
-            format!("UPDATE answers SET scope = {HOLDER} WHERE source = :source AND {LISTED} AND {HOLDER} NOT NULL");
+        let sql = format!(
+            "UPDATE answers SET scope = {holder} WHERE source = :source AND key {LISTED} AND {holder} NOT NULL"
+        );
         self.execute(&sql, named_params! { ":source": source, ":keys": keys })?;
-        let count = self.forget_items(source, &format!("{LISTED} AND {HOLDER} IS NULL"), &[(":keys", &keys)], now)?;
+        let count =
+            self.forget_items(source, &format!("key {LISTED} AND {holder} IS NULL"), &[(":keys", &keys)], now)?;
         self.drop_unused_fields(source, None).map(|()| count)
     }
 
     pub fn forget_keys(&self, source: i64, keys: &[String], now: Time) -> Result<usize> {
         let keys = Json(keys);
         let named = named_params! { ":source": source, ":keys": keys };
+        let held = memberships(":source", LISTED);
         // A child's scope is fetched again as if its parent had changed, which it may never do.
         let sql = format!(
-            "UPDATE links SET changed = (SELECT coalesce(max(id), 0) + 1 FROM ledger) WHERE source = :source AND name IN (
-                 SELECT s.name FROM members CROSS JOIN scopes s WHERE {LISTED} AND s.id = scope AND s.source = :source)"
+            "UPDATE links SET changed = (SELECT coalesce(max(id), 0) + 1 FROM ledger)
+             WHERE source = :source AND name IN (SELECT s.name FROM {held})"
         );
         self.execute(&sql, named)?;
-        self.drop_members(&format!("{LISTED} AND (SELECT source FROM scopes WHERE id = scope) = :source"), named)?;
-        self.execute(&format!("DELETE FROM given_up WHERE source = :source AND {LISTED}"), named)?;
-        let count = self.forget_items(source, LISTED, &[(":keys", &keys)], now)?;
+        self.drop_members(&held, named)?;
+        self.execute(&format!("DELETE FROM given_up WHERE source = :source AND key {LISTED}"), named)?;
+        let count = self.forget_items(source, &format!("key {LISTED}"), &[(":keys", &keys)], now)?;
         keys.0.iter().try_for_each(|key| self.drop_unused_fields(source, Some(key))).map(|()| count)
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::members::memberships;
 use super::{Json, Result, Store, Tx};
 use crate::time::Time;
 
@@ -15,13 +16,15 @@ const PASSES_KEPT: u32 = 3;
 
 /// The items of source ?1, after seq ?2 and up to ?3, that nothing has wanted since ?4. A pass wants all that its scope
 /// holds, though one for changes brings few of them. A parent wants its children, though it seldom has them fetched.
-const UNWANTED: &str =
-    "answers INDEXED BY answers_by_source WHERE source = ?1 AND seq > ?2 AND seq <= ?3 AND asked_ms < ?4
-    AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.source = ?1 AND jobs.key = answers.key)
-    AND NOT (status <> 2 AND EXISTS (SELECT 1 FROM links WHERE links.source = ?1 AND name = coalesce(answers.scope, answers.key)))
-    AND NOT EXISTS (SELECT 1 FROM members m WHERE m.key = answers.key AND (
-        SELECT p.source = ?1 AND (state = 'running' OR finished_ms >= ?4) FROM passes p INDEXED BY passes_by_scope
-        WHERE p.scope = m.scope AND state <> 'stalled' ORDER BY p.id DESC LIMIT 1))";
+fn unwanted() -> String {
+    let held = memberships("?1", "= answers.key");
+    format!("answers INDEXED BY answers_by_source WHERE source = ?1 AND seq > ?2 AND seq <= ?3 AND asked_ms < ?4
+         AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.source = ?1 AND jobs.key = answers.key)
+         AND NOT (status <> 2 AND EXISTS (SELECT 1 FROM links WHERE links.source = ?1 AND name = coalesce(answers.scope, answers.key)))
+         AND NOT EXISTS (SELECT 1 FROM {held} AND (
+             SELECT state = 'running' OR finished_ms >= ?4 FROM passes p INDEXED BY passes_by_scope
+             WHERE p.scope = m.scope AND state <> 'stalled' ORDER BY p.id DESC LIMIT 1))")
+}
 
 /// How far pruning has come. Stored, so that short runs finish it between them.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -106,17 +109,15 @@ impl Tx<'_> {
         let Some(last) = self.value::<Option<i64>>(sql, (source, after, ROWS_A_STEP))? else { return Ok(None) };
         self.execute("UPDATE meta SET last_seq = ?", [self.last_seq()?])?;
         let range = (source, after, last, before);
-        let held = format!(
-            "key IN (SELECT key FROM {UNWANTED} AND EXISTS (SELECT 1 FROM scopes WHERE source = ?1))
-             AND (SELECT source FROM scopes WHERE id = members.scope) = ?1"
-        );
-        self.drop_members(&held, range)?;
+        let unwanted = unwanted();
+        let keys = format!("IN (SELECT key FROM {unwanted} AND EXISTS (SELECT 1 FROM scopes WHERE source = ?1))");
+        self.drop_members(&memberships("?1", &keys), range)?;
         // Their children are not gone, but are no longer spared by their own `keep`.
         let links = format!(
-            "DELETE FROM links WHERE source IN (SELECT source FROM followers WHERE parent = ?1) AND parent IN (SELECT key FROM {UNWANTED})"
+            "DELETE FROM links WHERE source IN (SELECT source FROM followers WHERE parent = ?1) AND parent IN (SELECT key FROM {unwanted})"
         );
         self.execute(&links, range)?;
-        let dropped = self.execute(&format!("DELETE FROM {UNWANTED}"), range)?;
+        let dropped = self.execute(&format!("DELETE FROM {unwanted}"), range)?;
         self.tally(source, "dropped_items", dropped as f64, now)?;
         Ok(Some(last))
     }

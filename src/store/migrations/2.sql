@@ -45,8 +45,10 @@ UPDATE targets SET memory = json_set(json_remove(memory, '$.doubt', '$.missing_r
 WHERE level = 'source';
 UPDATE targets SET memory = json_remove(memory, '$.throttled', '$.breaker.lone_key') WHERE level = 'api';
 UPDATE targets SET memory = replace(memory, '"patience":', '"timeout_doublings":');
+UPDATE targets SET memory = replace(memory, '"last_part":', '"last_retry_group":');
 
-CREATE INDEX members_by_key ON members (key);
+ALTER TABLE members ADD COLUMN is_scoped INTEGER NOT NULL DEFAULT 1;
+CREATE INDEX members_by_key ON members (key) WHERE is_scoped;
 
 ALTER TABLE scopes ADD COLUMN full_ms INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX scopes_by_full_pass ON scopes (source, full_ms);
@@ -63,7 +65,7 @@ CREATE TABLE links (  -- The scopes or keys of a child that each item of its par
     parent  TEXT NOT NULL,     -- the item's key
     name    TEXT NOT NULL,     -- the child's scope or key
     version INTEGER,           -- a hash of what `changed` read
-    changed INTEGER NOT NULL,  -- a mark: earlier requests were for an earlier version of the parent
+    changed INTEGER NOT NULL,  -- requests before this one were for an earlier version of the parent
     fields  TEXT,              -- JSON: those that this parent gives, without its ancestors'
     PRIMARY KEY (source, parent, name)
 ) STRICT, WITHOUT ROWID;
@@ -106,7 +108,7 @@ ALTER TABLE answers ADD COLUMN is_superseded INTEGER;
 CREATE TABLE fields (  -- What a key is asked with, for as long as it has a job, an answer or a failure.
     source  INTEGER NOT NULL,
     key     TEXT NOT NULL,
-    changed INTEGER NOT NULL,  -- a mark: earlier requests had other fields; 0 if these are its first
+    changed INTEGER NOT NULL,  -- requests before this one had other fields; 0 if these are its first
     json    TEXT NOT NULL,
     PRIMARY KEY (source, key)
 ) STRICT;
