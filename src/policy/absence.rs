@@ -43,7 +43,7 @@ pub struct MissingRun {
     missing_canaries: Vec<String>,
     suspensions: u32,
     /// The first request that can have left after the last suspension.
-    mark: RequestId,
+    after_suspension: RequestId,
 }
 
 impl Absence {
@@ -122,8 +122,8 @@ impl Absence {
         let is_convicted = run.suspensions > 0
             || run.missing_canaries.len() >= CANARIES
             || is_unchecked && (!run.missing_canaries.is_empty() || !self.has_found);
-        (is_convicted && id >= run.mark).then(|| {
-            (run.suspensions, run.mark) = (run.suspensions + 1, next_request);
+        (is_convicted && id >= run.after_suspension).then(|| {
+            (run.suspensions, run.after_suspension) = (run.suspensions + 1, next_request);
             // The probes are the canaries that went missing, each in its turn.
             run.canaries = Some(run.missing_canaries.clone());
             let last = run.missing_canaries.pop();

@@ -30,7 +30,7 @@ struct AccountDoubt {
     error: String,
     failed_at: Time,
     /// The first request that can have left after that failure.
-    mark: RequestId,
+    after_failure: RequestId,
     /// Of different work, with a success on another account between each two.
     failures: u32,
     has_work_succeeded_elsewhere: bool,
@@ -74,7 +74,8 @@ impl AccountHealth {
     pub fn is_resting(&self, last_success: RequestId, now: Time) -> bool {
         self.doubt.as_ref().is_some_and(|doubt| {
             let rest = doubt.failures.checked_sub(FAILURES_TO_HOLD).map(|more| doubled(FIRST_REST, more, HOUR));
-            last_success < doubt.mark || (doubt.failed_at..doubt.failed_at + rest.unwrap_or_default()).contains(&now)
+            last_success < doubt.after_failure
+                || (doubt.failed_at..doubt.failed_at + rest.unwrap_or_default()).contains(&now)
         })
     }
 
@@ -96,16 +97,16 @@ impl AccountHealth {
         AccountFailure { id, next_request, mut work, last_success, error, now }: AccountFailure,
     ) -> bool {
         let doubt = self.doubt.get_or_insert_default();
-        if id < doubt.mark {
+        if id < doubt.after_failure {
             return false;
         }
         work.sort_unstable();
         let shared: Fingerprints = work.iter().copied().filter(|it| doubt.work.binary_search(it).is_ok()).collect();
         let is_different = shared.is_empty();
-        let counts = doubt.has_work_succeeded_elsewhere || is_different && last_success >= doubt.mark;
+        let counts = doubt.has_work_succeeded_elsewhere || is_different && last_success >= doubt.after_failure;
         doubt.failures += u32::from(counts);
         doubt.work = if is_different { work } else { shared };
-        (doubt.error, doubt.failed_at, doubt.mark) = (error.to_owned(), now, next_request);
+        (doubt.error, doubt.failed_at, doubt.after_failure) = (error.to_owned(), now, next_request);
         is_different
     }
 }
@@ -131,7 +132,7 @@ impl Target<AccountMemory> {
 
     pub fn doubt_credential(&mut self, credential: u64, failure: AccountFailure) {
         let (error, now) = (failure.error, failure.now);
-        if self.memory.health.doubt.as_ref().is_some_and(|doubt| failure.id < doubt.mark) {
+        if self.memory.health.doubt.as_ref().is_some_and(|doubt| failure.id < doubt.after_failure) {
             return;
         }
         let is_different = self.memory.health.fail(failure);
@@ -147,10 +148,10 @@ impl Target<AccountMemory> {
         }
     }
 
-    /// `mark` follows the failure of that work on this account.
-    pub fn work_succeeded_elsewhere(&mut self, mark: RequestId, now: Time) {
+    /// Work that failed on this account, before request `after_failure`, has now succeeded on another.
+    pub fn work_succeeded_elsewhere(&mut self, after_failure: RequestId, now: Time) {
         let health = &mut self.memory.health;
-        if let Some(doubt) = health.doubt.as_mut().filter(|_| health.last_success < mark) {
+        if let Some(doubt) = health.doubt.as_mut().filter(|_| health.last_success < after_failure) {
             doubt.has_work_succeeded_elsewhere = true;
             self.hold_if_convicted(now);
         }

@@ -22,7 +22,7 @@ pub struct History {
     /// Failures of its own.
     pub attempts: u32,
     /// A success of other work speaks against it from this request on; 0 if it has not failed.
-    pub mark: RequestId,
+    pub after_failure: RequestId,
     pub evidence: Evidence,
 }
 
@@ -34,7 +34,7 @@ pub struct Evidence {
     pub account: Option<i64>,
     pub is_on_several_accounts: bool,
     /// The first request that can have left after its last failure.
-    pub last_mark: RequestId,
+    pub after_last_failure: RequestId,
     /// When it first failed with no other key in its request or, with `is_not_ready`, was first not ready.
     pub since: Option<Time>,
     pub is_not_ready: bool,
@@ -52,7 +52,7 @@ impl History {
 
     /// It has failed, and nothing has succeeded since. Failing again would tell nothing, so all other work goes first.
     pub fn is_hopeless(self, last_success: RequestId) -> bool {
-        self.retries > 0 && self.mark.max(self.evidence.last_mark) > last_success
+        self.retries > 0 && self.after_failure.max(self.evidence.after_last_failure) > last_success
     }
 }
 

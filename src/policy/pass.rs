@@ -2,9 +2,9 @@
 
 mod known_page;
 mod loss;
-mod mark;
 mod query;
 mod slices;
+mod watermark;
 
 use std::time::Duration;
 
@@ -90,7 +90,7 @@ pub struct Progress {
     pub held: u64,
     /// How many items of its scope a finished full pass did not see.
     pub missed: u64,
-    /// Items of its scope were dropped while it was open, so it must leave no mark.
+    /// Items of its scope were dropped while it was open, so it must leave no watermark.
     pub has_gaps: bool,
     pub cascade: Cascade,
     /// It is a child's, and the vendor says that there is no such collection.

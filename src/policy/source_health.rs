@@ -33,7 +33,7 @@ pub struct SourceHealth {
 #[serde(default, deny_unknown_fields)]
 struct SourceDoubt {
     /// Requests before this one were already out when the last failure came, and tell nothing new.
-    mark: RequestId,
+    after_failure: RequestId,
     rejections: u32,
     lone_rejections: u32,
     malformed: u32,
@@ -50,7 +50,7 @@ pub struct Suspect {
     /// The place of the account that it failed on.
     pub account: usize,
     /// The first request that can have left after the rejection.
-    pub mark: RequestId,
+    pub after_failure: RequestId,
     /// It is not tried again before then.
     pub due: Time,
     pub has_had_canary: bool,
@@ -113,18 +113,18 @@ impl SourceHealth {
         suspect.filter(|_| self.canary.is_some()).map(|suspect| suspect.account)
     }
 
-    /// No lookup has succeeded on this account from request `mark` on.
-    pub fn has_failed_throughout(&self, account: i64, mark: RequestId) -> bool {
-        self.failing_accounts.iter().any(|(failing, since)| *failing == account && *since <= mark)
+    /// No lookup has succeeded on this account from request `first` on.
+    pub fn has_failed_throughout(&self, account: i64, first: RequestId) -> bool {
+        self.failing_accounts.iter().any(|(failing, since)| *failing == account && *since <= first)
     }
 
     /// Returns whether it counted.
     pub fn count_fault(&mut self, id: RequestId, next_request: RequestId, is_malformed: bool, is_lone: bool) -> bool {
         let doubt = &mut self.doubt;
-        if id < doubt.mark {
+        if id < doubt.after_failure {
             return false;
         }
-        doubt.mark = next_request;
+        doubt.after_failure = next_request;
         if is_malformed {
             doubt.malformed += 1;
         } else {
@@ -137,11 +137,11 @@ impl SourceHealth {
     /// Counts a server error. If only this source fails, returns how often it has been held for that.
     pub fn count_error(&mut self, id: RequestId, next_request: RequestId, api_success: RequestId) -> Option<u32> {
         let doubt = &mut self.doubt;
-        if id < doubt.mark {
+        if id < doubt.after_failure {
             return None;
         }
         doubt.first_error = if doubt.errors == 0 { next_request } else { doubt.first_error };
-        (doubt.mark, doubt.errors) = (next_request, doubt.errors + 1);
+        (doubt.after_failure, doubt.errors) = (next_request, doubt.errors + 1);
         doubt.errors.checked_sub(ERRORS_OF_AN_OUTAGE).filter(|_| api_success >= doubt.first_error)
     }
 
@@ -159,7 +159,7 @@ impl SourceHealth {
     }
 
     pub fn canary_failed(&mut self, id: RequestId) {
-        self.suspects.iter_mut().for_each(|suspect| suspect.has_had_canary |= suspect.mark <= id);
+        self.suspects.iter_mut().for_each(|suspect| suspect.has_had_canary |= suspect.after_failure <= id);
     }
 
     /// This key cannot serve as the canary.
@@ -177,7 +177,7 @@ impl SourceHealth {
             key.clone_into(self.canary.get_or_insert_default());
         }
         self.failing_accounts.retain(|(failing, since)| *failing != account || id < *since);
-        self.suspects.extract_if(.., |suspect| suspect.mark <= id).collect()
+        self.suspects.extract_if(.., |suspect| suspect.after_failure <= id).collect()
     }
 
     /// A fresh start, after an edit or `resume`.

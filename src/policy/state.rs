@@ -57,7 +57,7 @@ pub struct SourceMemory {
     pub completeness: Completeness,
     pub share: LaneShare,
     /// The number given to the last group of keys that was set aside.
-    pub last_part: i64,
+    pub last_retry_group: i64,
 
     /// What its next request is expected to need, for showing the hold of its budget.
     pub need: f64,

@@ -53,7 +53,7 @@ impl Tx<'_> {
                 due,
                 history.retries,
                 history.attempts,
-                history.mark,
+                history.after_failure,
                 error,
                 source,
                 key,

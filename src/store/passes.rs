@@ -119,7 +119,7 @@ impl Store {
                 history: History {
                     retries: row.get(13)?,
                     attempts: row.get(14)?,
-                    mark: row.get(15)?,
+                    after_failure: row.get(15)?,
                     evidence: row.get::<_, Json<_>>(17)?.0,
                 },
                 progress: row.get::<_, Json<_>>(16)?.0,
@@ -177,11 +177,27 @@ impl Tx<'_> {
         let (state, progress) = (<&str>::from(pass.state), Json(&pass.progress));
         let total = total.map(|total| total.min(i64::MAX as u64));
         self.execute(
-            "UPDATE passes SET state = ?, pages = ?, items = ?, total = ?, cost = ?, finished_ms = ?, due_ms = ?, error = ?,
+            "UPDATE passes SET pages = ?, items = ?, total = ?, cost = ?, finished_ms = ?, due_ms = ?, error = ?,
                  retries = ?, attempts = ?, failed = ?, progress = ?, evidence = ?
              WHERE id = ?",
-            params![state, pages, items, total, cost, finished_at, due, error, history.retries, history.attempts, history.mark, progress, Json(history.evidence), id],
+            params![
+                pages,
+                items,
+                total,
+                cost,
+                finished_at,
+                due,
+                error,
+                history.retries,
+                history.attempts,
+                history.after_failure,
+                progress,
+                Json(history.evidence),
+                id
+            ],
         )?;
+        // Apart, since assigning even the same state rewrites an index.
+        self.execute("UPDATE passes SET state = ?1 WHERE id = ?2 AND state <> ?1", (state, id))?;
         if pass.state == PassState::Done {
             self.execute("DELETE FROM positions WHERE pass = ?", [id])?;
         }
@@ -223,7 +239,7 @@ impl Tx<'_> {
         self.execute(&format!("DELETE FROM {OPEN}"), [source])
     }
 
-    /// For a scope whose fields have changed, so that its mark and its position may be another collection's.
+    /// For a scope whose fields have changed, so that its watermark and its position may be another collection's.
     pub fn reset_scope(&self, source: i64, name: &str) -> Result<()> {
         let Some(pass) = self.last_pass(source, name)? else { return Ok(()) };
         self.drop_pages(&pass)?;

@@ -179,11 +179,11 @@ fn job(row: &Row, key: &str, shelf: Shelf) -> rusqlite::Result<Job> {
         return Ok(Job { weight: 1 << class, is_first_look: true, ..job });
     }
     let count = |column| row.get::<_, Option<u32>>(column).map(Option::unwrap_or_default);
-    let (mark, evidence) = (row.get::<_, Option<i64>>(9)?.unwrap_or(0), row.get::<_, Option<Json<_>>>(11)?);
+    let (after_failure, evidence) = (row.get::<_, Option<i64>>(9)?.unwrap_or(0), row.get::<_, Option<Json<_>>>(11)?);
     let history = History {
         retries: count(7)?,
         attempts: count(8)?,
-        mark,
+        after_failure,
         evidence: evidence.map(|Json(it)| it).unwrap_or_default(),
     };
     Ok(Job {

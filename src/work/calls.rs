@@ -31,7 +31,7 @@ use crate::time::{DAY, Time};
 const MOMENT: Duration = Duration::from_millis(100);
 /// Refusals come quickly, and a model's answer may take minutes. So this is how long a client of the gateway waits
 /// behind a request that goes alone to prove its account.
-const PATIENCE: Duration = Duration::from_secs(2);
+const PROOF_WAIT: Duration = Duration::from_secs(2);
 /// A client of the gateway whose read was lost has it sent once more, as the connection may only have been stale.
 const LOST_SENDS: u32 = 2;
 
@@ -55,7 +55,7 @@ impl WorkKind for Calls {
         for id in Vec::from_iter(turn.backlog.waiting.keys().copied()) {
             let waiting = turn.backlog.waiting.get_mut(&id).expect("it was there just now");
             let (ticket, has_waited) = (waiting.errand.ticket.clone(), waiting.since.is_some());
-            let impatient_at = *waiting.since.get_or_insert(turn.now) + PATIENCE;
+            let impatient_at = *waiting.since.get_or_insert(turn.now) + PROOF_WAIT;
             waiting.errand.is_impatient = ticket.entitlement.is_some() && turn.now >= impatient_at;
             let api = turn.state.apis.iter().position(|api| api.config.name == ticket.api);
             let Some(api) = api.filter(|_| !ticket.is_withdrawn.load(Ordering::SeqCst)) else {

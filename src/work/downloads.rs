@@ -168,7 +168,8 @@ impl Downloads {
         };
         // A smaller probe that worked proves nothing about the full size, which is blamed if it fails next.
         let was_probe = *page_size < turn.state.full_size(flight.work.route);
-        pass.history = History { mark: if was_probe { pass.history.mark } else { 0 }, ..History::default() };
+        pass.history =
+            History { after_failure: if was_probe { pass.history.after_failure } else { 0 }, ..History::default() };
         // Behind thousands of other children, its cursor might expire before its next page.
         pass.due = if source.from.is_some() { pass.started_at.min(now) } else { now };
         if pass.pages == 0 && source.from.is_some() {
@@ -219,9 +220,9 @@ fn finish(tx: &Tx, pass: &mut Pass, (id, source, download): (i64, &Source, &Down
         tx.drop_missed(id, pass, misses, (now, now + source.ttl))?;
     }
     if let Some(since) = &download.since
-        && let Some((mark, sample)) = pass.next_watermark(since, tx.pass_before(pass)?.as_ref())
+        && let Some((watermark, sample)) = pass.next_watermark(since, tx.pass_before(pass)?.as_ref())
     {
-        tx.move_watermark(pass, mark, sample)?;
+        tx.move_watermark(pass, watermark, sample)?;
     }
     Ok(())
 }

@@ -149,7 +149,7 @@ fn all_absent(source: &str, passes: &[Pass]) -> Option<Finding> {
 }
 
 fn stuck_mark(source: &str, since: &Since, passes: &[Pass]) -> Option<Finding> {
-    let pass = passes.iter().find(|pass| pass.is_mark_stuck(since))?;
+    let pass = passes.iter().find(|pass| pass.is_watermark_stuck(since))?;
     let path = &since.json.as_ref()?.text;
     Some(Finding {
         kind: FindingKind::StuckMark,

@@ -21,17 +21,18 @@ pub struct PageQuery {
 }
 
 impl Progress {
-    /// Of a pass that begins `now`. `mark` is what an earlier pass left for `since`, with a time in the vendor's form.
-    pub fn new(download: &Download, mark: Option<(Time, &str)>, now: Time) -> Progress {
+    /// Of a pass that begins `now`. `watermark` is what an earlier pass left for `since`, with a time in the vendor's form.
+    pub fn new(download: &Download, watermark: Option<(Time, &str)>, now: Time) -> Progress {
         let progress = Progress { request_hash: download.request.hash, ..Progress::default() };
         let Some(since) = &download.since else { return progress };
-        let text = mark.map(|(mark, sample)| since_text(since, mark, sample)).or_else(|| start_text(since));
-        let sample = mark.map(|(_, sample)| sample).or(since.start.as_deref()).unwrap_or_default();
+        let text =
+            watermark.map(|(watermark, sample)| since_text(since, watermark, sample)).or_else(|| start_text(since));
+        let sample = watermark.map(|(_, sample)| sample).or(since.start.as_deref()).unwrap_or_default();
         let slices = Slices::new(since, text.as_deref(), sample, now);
         Progress {
             since: text,
             until: slices.until_text(since),
-            is_partial: mark.is_some(),
+            is_partial: watermark.is_some(),
             slices: Some(slices),
             ..progress
         }
@@ -111,7 +112,7 @@ impl Pass {
         let has_moved = match self.progress.query.times {
             _ if !since.is_ascending => slices.cut(since, cap, &self.progress.query),
             Some(times) if times.first <= times.last => {
-                // With no `{until}`, every mark is written as the items write their times.
+                // With no `{until}`, every watermark is written as the items write their times.
                 if let Some((_, sample)) = self.progress.newest.as_ref().filter(|_| !since.has_upper_bound) {
                     slices.sample.clone_from(sample);
                 }

@@ -36,7 +36,7 @@ impl Pass {
 
     /// Just past the newest item, but never beyond what this pass is sure to have seen.
     fn watermark_by_items(&self, since: &Since, previous: Option<&Pass>) -> Option<(Time, &str)> {
-        if self.items == 0 || self.is_mark_stuck(since) {
+        if self.items == 0 || self.is_watermark_stuck(since) {
             return None;
         }
         let Some((newest, sample)) = &self.progress.newest else {
@@ -63,7 +63,7 @@ impl Pass {
     }
 
     /// No item had a time that can be read, and nothing else shows how the vendor wants one written.
-    pub fn is_mark_stuck(&self, since: &Since) -> bool {
+    pub fn is_watermark_stuck(&self, since: &Since) -> bool {
         let has_sample = self.progress.since.as_ref().is_some_and(|text| Stamp::read(since, text).is_some());
         self.items > 0 && self.progress.newest.is_none() && since.format.is_none() && !has_sample
     }

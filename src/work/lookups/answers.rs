@@ -114,6 +114,6 @@ pub fn set_apart(
     error: &str,
 ) -> Result<()> {
     let target = &mut turn.state.sources[source].target;
-    target.memory.last_part += 1;
-    turn.tx.set_aside(target.id, keys, (target.memory.last_part, due), history, error)
+    target.memory.last_retry_group += 1;
+    turn.tx.set_aside(target.id, keys, (target.memory.last_retry_group, due), history, error)
 }

@@ -215,7 +215,7 @@ impl Batcher {
         let history = History {
             retries: jobs.iter().map(|job| job.history.retries).max().unwrap_or(0),
             attempts: jobs.iter().map(|job| job.history.attempts).min().unwrap_or(0),
-            mark: jobs.iter().map(|job| job.history.mark).max().unwrap_or(0),
+            after_failure: jobs.iter().map(|job| job.history.after_failure).max().unwrap_or(0),
             evidence: jobs[0].history.evidence,
         };
         let new = jobs.iter().filter(|job| job.is_first_look);

@@ -258,7 +258,7 @@ impl Planner<'_, '_> {
 
 /// Gives up a redirect, which is kept in memory only. Its work begins again, behind other work.
 pub fn start_over(turn: &mut Turn, kinds: &mut Kinds, work: &Work, error: &str) -> Result<()> {
-    let history = History { retries: work.history.retries + 1, mark: turn.next_request, ..work.history };
+    let history = History { retries: work.history.retries + 1, after_failure: turn.next_request, ..work.history };
     let (kind, disposition) = (kinds.of(work.route), Disposition::Retry { due: turn.now, history, is_apart: false });
     kind.release(turn, work, None)?;
     kind.dispose(turn, work, Failure { disposition, error, arrival: None })
