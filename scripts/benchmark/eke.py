@@ -25,9 +25,17 @@ match = "position"
 """
 
 
+def first_page(items: int) -> int:
+    return END_PAGE - items // BATCH
+
+
 def pages(items: int) -> str:
-    first = END_PAGE - items // BATCH
-    return f'download = {{ path = "/pages", query = {{ page = "{{page}}" }}, first_page = {first} }}'
+    return f'download = {{ path = "/pages", query = {{ page = "{{page}}" }}, first_page = {first_page(items)} }}'
+
+
+def numbers(count: int) -> str:
+    """SQL for a table `n`, whose column `i` counts from 1."""
+    return f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {count})"
 
 
 class Eke:
@@ -52,9 +60,12 @@ class Eke:
         listen = ["--listen", f"127.0.0.1:{port}"] if port else []
         return running([self.binary, "run", *listen], port, self.env)
 
+    def authorization(self) -> dict[str, str]:
+        return {"Authorization": f"Bearer {(self.folder / 'token').read_text()}"}
+
     def post(self, port: int, batches: Iterable[tuple[float, range]]) -> list[float]:
         """One client of the listener, which posts each batch of keys at its time. Gives how long each post took."""
-        headers, waits = {"Authorization": f"Bearer {(self.folder / 'token').read_text()}"}, []
+        headers, waits = self.authorization(), []
         with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
             for due, keys in batches:
                 body = json.dumps([f"{key:08}" for key in keys]).encode()

@@ -1,7 +1,7 @@
-"""The gateway, beside nginx's proxy_pass in front of the same vendor."""
+"""The gateway, beside nginx's proxy_pass and LiteLLM in front of the same vendor."""
 
 import asyncio
-import re
+import os
 import resource
 import shutil
 import time
@@ -10,16 +10,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+from . import peers
 from .eke import SINGLE, Eke
-from .process import Failure, free_port, run, running
+from .process import Failure, free_port, peak_mb, run, running
 from .stage import Figure, Stage
 
 SECONDS = 4
 CALLER = '\n[caller.bench]\ntoken_file = "key"'
-KEY = "a-key-for-the-benchmark-only"
+KEY = "sk-a-key-for-the-benchmark-only"
 POST = f"""
 wrk.method = "POST"
-wrk.body = '{{"name": "a small write", "count": 1}}'
+wrk.body = '{{"model": "small", "messages": [{{"role": "user", "content": "Ready?"}}]}}'
 wrk.headers["Content-Type"] = "application/json"
 wrk.headers["Authorization"] = "Bearer {KEY}"
 done = function(summary, latency, _)
@@ -32,8 +33,8 @@ end
 
 @contextmanager
 def serving(stage: Stage, url: str | None = None) -> Iterator[tuple[Eke, int, int]]:
-    """A worker with one caller, its port and its process id. The api has eke's own default concurrency."""
-    with Stage(stage.binary, stage.work, stage.nginx, 0).eke(SINGLE, url=url) as eke:
+    """A worker with one caller, its port and its process id."""
+    with stage.eke(SINGLE, url=url) as eke:
         (eke.folder / "key").write_text(KEY)
         with (eke.folder / "eke.toml").open("a") as config:
             config.write(CALLER)
@@ -64,15 +65,28 @@ def proxy(folder: Path, upstream: str) -> Iterator[str]:
 
 def load(script: Path, base: str, connections: int) -> tuple[int, float, float]:
     """How many posts were answered, how many a second, and their median time in ms."""
-    output = run(["wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", "-s", script, f"{base}/item/00000001"]).output
+    options = ["-t1", f"-c{connections}", f"-d{SECONDS}s", "--timeout", "60s"]
+    output = run(["wrk", *options, "-s", script, f"{base}/chat/completions"]).output
     requests, micros, latency, errors = map(int, output.rpartition("result")[2].split())
-    if errors:
-        raise Failure(f"{errors} posts to {base} failed")
+    if errors or not requests:
+        raise Failure(f"{errors} of {requests} posts to {base} failed")
     return requests, requests / micros * 1e6, latency / 1000
 
 
+def sync_ms(folder: Path) -> float:
+    """The median time to write a page over an old one and sync it, as a commit to a WAL does."""
+    page, times = bytes(4096), []
+    with (folder / "synced").open("wb", buffering=0) as file:
+        for number in [*range(500)] * 2:
+            start = time.perf_counter()
+            os.pwrite(file.fileno(), page, number * len(page))
+            os.fdatasync(file.fileno())
+            times.append(time.perf_counter() - start)
+    return median(times[500:]) * 1000
+
+
 def gateway(stage: Stage) -> Iterator[Figure]:
-    """small POSTs through the gateway, with the ledger synced, against nginx's proxy_pass"""
+    """small POSTs through the gateway, with the ledger synced, against nginx's proxy_pass and LiteLLM"""
     with serving(stage) as (eke, port, _), proxy(eke.folder, stage.nginx.url) as nginx:
         script, ours = eke.folder / "post.lua", f"http://127.0.0.1:{port}/api/vendor"
         script.write_text(POST)
@@ -80,9 +94,16 @@ def gateway(stage: Stage) -> Iterator[Figure]:
         (_, _, direct), (more, _, alone) = load(script, stage.nginx.url, 1), load(script, ours, 1)
         if eke.sql("SELECT count(*) FROM requests") < answered + more:
             raise Failure("a request is not in the ledger")
-    yield from (Figure("nginx, 64 connections, posts/s", theirs), Figure("eke, 64 connections, posts/s", rate))
+        sync = sync_ms(eke.folder)
+        with peers.litellm(eke.folder, stage.nginx.url, KEY) as litellm:
+            # The better of two, since its first requests load modules.
+            slowest = max(load(script, litellm, 64)[1] for _ in range(2))
+    for name, value in {"nginx": theirs, "LiteLLM": slowest, "eke": rate}.items():
+        yield Figure(f"{name}, 64 connections, posts/s", value)
     yield Figure("eke ÷ nginx", rate / theirs, at_least=0.5)
-    yield Figure("one connection, ms added to the median", alone - direct)
+    yield Figure("eke ÷ LiteLLM", rate / slowest, at_least=100)
+    yield from (Figure("one connection, ms added to the median", alone - direct), Figure("one sync, ms", sync))
+    yield Figure("ms added beyond one sync", alone - direct - sync, at_most=0.3)
 
 
 def streams(stage: Stage) -> Iterator[Figure]:
@@ -110,12 +131,12 @@ def streams(stage: Stage) -> Iterator[Figure]:
                 events[b"/%d" % number].write(b"data: next\n\n")
                 await reader.readuntil(b"data: next")
                 delays.append(time.perf_counter() - start)
-            peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]
+            peak = peak_mb(pid)
             for writer in events.values():
                 writer.close()
             await asyncio.gather(*(writer.wait_closed() for writer in events.values()))
         server.close()
-        return int(peak) / 1024, median(delays) * 1000
+        return peak, median(delays) * 1000
 
-    peak_mb, delay = asyncio.run(measure())
-    yield from (Figure("peak MB", peak_mb, at_most=150), Figure("an event, median ms", delay, at_most=1))
+    peak, delay = asyncio.run(measure())
+    yield from (Figure("peak MB", peak, at_most=150), Figure("an event, median ms", delay, at_most=1))

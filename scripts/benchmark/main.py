@@ -19,13 +19,13 @@ def arguments() -> argparse.Namespace:
     scenes = (f"  {name:10}{scene.__doc__}{' (only when named)' * (scene in SLOW)}" for name, scene in SCENES.items())
     parser = argparse.ArgumentParser(
         description="Measures eke beside its peers. Exits 1 if a target is missed, and 2 if a scene fails.",
-        epilog="scenes:\n" + "\n".join(scenes) + "\n\nThe peers are built in $EKE_PEERS_TARGET, or target/peers.",
+        epilog="scenes:\n" + "\n".join(scenes) + "\n\nThe peers are built or installed in $EKE_PEERS_TARGET, or target/peers.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("scenes", nargs="*", metavar="SCENE")
     parser.add_argument("--eke", type=Path, help="the binary to measure (default: build a release)")
     parser.add_argument("--runs", type=int, default=3, help="how often each scene runs (default: 3)")
-    parser.add_argument("--concurrency", type=int, default=16, help="eke's concurrency (default: 16; 0 for its own)")
+    parser.add_argument("--concurrency", type=int, help="eke's concurrency (default: its own)")
     parser.add_argument("--work", type=Path, default=ROOT / "target", help="a folder on the disk to measure")
     parsed = parser.parse_args()
     if unknown := set(parsed.scenes) - set(SCENES):

@@ -1,6 +1,7 @@
 """Runs programs, and measures their time and memory."""
 
 import os
+import re
 import socket
 import subprocess
 import tempfile
@@ -57,7 +58,7 @@ def running(command: Command, port: int | None = None, env: Mapping[str, str] | 
                 raise Failure(f"{command[0]} exited {child.returncode}:\n{log.read().decode(errors='replace')}")
 
         try:
-            deadline = time.monotonic() + 30
+            deadline = time.monotonic() + 120
             while port and not listens(port):
                 check_alive()
                 if time.monotonic() > deadline:
@@ -78,6 +79,10 @@ def listens(port: int) -> bool:
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as server:
         return int(server.getsockname()[1])
+
+
+def peak_mb(pid: int) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) / 1024
 
 
 def cpu_seconds(pid: int) -> float:

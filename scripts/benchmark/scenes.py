@@ -2,17 +2,20 @@
 
 import shutil
 import time
-import urllib.request
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from functools import partial
+from http.client import HTTPConnection
 from itertools import pairwise
 from statistics import median
 
+from .downloads import download
 from .eke import BY_KEY, BY_POSITION, LOGGED, SINGLE, pages
 from .gateway import gateway, streams
-from .process import Failure, Usage, cpu_seconds, free_port, run
-from .shapes import disk, wide
+from .large import upgrade, views
+from .process import Failure, Usage, cpu_seconds, free_port, peak_mb, run
+from .shapes import batched, disk, wide
 from .stage import Figure, Scene, Stage
 from .vendor import BATCH, item, stopwatch
 
@@ -33,9 +36,9 @@ def compare(stage: Stage, count: int, races: dict[str, tuple[str, dict[str, floa
 def drain(stage: Stage) -> Iterator[Figure]:
     """100,000 keys fetched and stored, one and 100 a request"""
     races: dict[str, tuple[str, dict[str, float | None]]] = {
-        "one a request": (SINGLE, {"honker": 1.1, "effectum": 2, "ceiling": None}),
-        "100 by position": (BY_POSITION, {"honker": 5}),
-        "100 by key": (BY_KEY, {"honker": 5}),
+        "one a request": (SINGLE, {"honker": 1.2, "effectum": 3, "ceiling": None}),
+        "100 by position": (BY_POSITION, {"honker": 8}),
+        "100 by key": (BY_KEY, {"honker": 8}),
     }
     return compare(stage, 100_000, races)
 
@@ -105,7 +108,8 @@ def bulk(stage: Stage) -> Iterator[Figure]:
         yield from figures("import", eke.run("import", "items", feed), 400_000)
         eke.expect_stored(count)
         exported = eke.folder / "exported"
-        yield from figures("export", eke.run("export", "items", into=exported), 400_000)
+        exporting = eke.run("export", "items", into=exported)
+        yield from figures("export", exporting, 400_000)
         with exported.open("rb") as lines:
             if sum(1 for _ in lines) != count:
                 raise Failure("the export is not complete")
@@ -113,6 +117,7 @@ def bulk(stage: Stage) -> Iterator[Figure]:
         rows = eke.file(f'{{"id":"{key * 7919 % count:08}"}}' for key in range(count))
         enriching = eke.run("enrich", "items", rows, "--column", "id", "--select", "same=$.id", into=exported)
         yield from figures("enrich", enriching, 200_000)
+        yield Figure("enrich ÷ export", exporting.seconds / enriching.seconds, at_least=0.5)
 
 
 def latency(stage: Stage) -> Iterator[Figure]:
@@ -178,28 +183,20 @@ def producers(stage: Stage) -> Iterator[Figure]:
     yield Figure(f"{rate}/s, % off", abs(held / rate - 1) * 100, at_most=1)
 
 
-def views(stage: Stage) -> Iterator[Figure]:
-    """the reports, on 2 million jobs and a month's ledger of 10 million real requests"""
-    with stage.eke(SINGLE) as eke:
-        for day in range(30):
-            eke.env["EKE_CLOCK_OFFSET"] = f"{day * 24}h"
-            eke.enqueue(333_334, "--force")
-            eke.run("run", "--once")
-        eke.expect(30 * 333_334, "SELECT count(*) FROM requests")
-        eke.enqueue(2_000_000, "--force")
-        eke.run("pause", "vendor")
-        commands = {"status": 250, "explain": 250, "forecast": 1000, "report --since 30d": 1000, "doctor": 1000}
-        for command, most in commands.items():
-            # doctor exits 1 for the pause.
-            yield Figure(f"{command}, ms", eke.run(*command.split(), exits=(0, 1)).seconds * 1000, at_most=most)
-        port, client = free_port(), urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        client.addheaders = [("Authorization", f"Bearer {(eke.folder / 'token').read_text()}")]
-        with eke.worker(port):
-            for path in ("/metrics", "/"):
-                start = time.perf_counter()
-                with client.open(f"http://127.0.0.1:{port}{path}") as response:
-                    response.read()
-                yield Figure(f"GET {path}, ms", (time.perf_counter() - start) * 1000, at_most=250)
+def stalled(stage: Stage) -> Iterator[Figure]:
+    """100 readers of /changes that take the start of a long feed, and then nothing"""
+    port = free_port()
+    with stage.eke(pages(200_000)) as eke:
+        eke.run("download", "items")
+        with eke.worker(port) as pid, ExitStack() as readers:
+            for _ in range(100):
+                reader = readers.enter_context(closing(HTTPConnection("127.0.0.1", port, timeout=60)))
+                reader.request("GET", "/v1/sources/items/changes", headers=eke.authorization())
+                if b'"seq":1,' not in readers.enter_context(reader.getresponse()).readline():
+                    raise Failure("a reader did not get the first item")
+            # The worker goes on until every socket's buffer is full.
+            time.sleep(2)
+            yield Figure("peak MB", peak_mb(pid), at_most=100)
 
 
 USUAL: list[Scene] = [
@@ -209,14 +206,18 @@ USUAL: list[Scene] = [
     flat,
     get,
     bulk,
+    download,
     latency,
     idle,
     rates,
     producers,
+    stalled,
     gateway,
     streams,
+    batched,
     wide,
     disk,
+    upgrade,
 ]
 # Run only when named, and only once.
 SLOW: list[Scene] = [flat_20m, views]

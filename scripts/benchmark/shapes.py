@@ -1,56 +1,68 @@
-"""Scenes with no target: inputs of other shapes, and what rows take on disk."""
+"""Inputs of other shapes, and what rows take on disk."""
 
 import random
 import time
 from collections.abc import Iterator
 
-from .eke import BY_POSITION, GRAPHQL, LARGE, SINGLE, Eke
+from .eke import BY_POSITION, GRAPHQL, LARGE, SINGLE, Eke, numbers
 from .stage import Figure, Stage
 
 COUNT = 100_000
 
 
-def wide(stage: Stage) -> Iterator[Figure]:
-    """shapes beside the usual one, in keys a second"""
-    dice = random.Random(1)
+def drained(eke: Eke, count: int = COUNT) -> float:
+    """Keys a second."""
+    seconds = eke.run("run", "--once").seconds
+    eke.expect(count, "SELECT count(*) FROM items")
+    return count / seconds
 
-    def drain(name: str, eke: Eke, count: int = COUNT) -> Figure:
-        seconds = eke.run("run", "--once").seconds
-        eke.expect(count, "SELECT count(*) FROM items")
-        return Figure(name, count / seconds)
 
-    def keys(bits: int, count: int) -> Iterator[str]:
-        return (f"{dice.getrandbits(bits):0{bits // 4}x}" for _ in range(count))
+def random_keys(bits: int, count: int) -> Iterator[str]:
+    dice = random.Random(bits)
+    return (f"{dice.getrandbits(bits):0{bits // 4}x}" for _ in range(count))
 
-    with stage.eke(GRAPHQL) as eke:
-        eke.enqueue(COUNT)
-        yield drain("100 a request, GraphQL", eke)
-        eke.enqueue(COUNT, "--force")
-        yield drain("100 a request, refreshes", eke)
+
+def batched(stage: Stage) -> Iterator[Figure]:
+    """other shapes at 100 keys a request, as shares of the speed of first looks at keys in order"""
+    count, dice = 3 * COUNT, random.Random(1)
     with stage.eke(BY_POSITION) as eke:
-        rows = (f"{key},{int(dice.paretovariate(0.5))}" for key in keys(128, COUNT))
+        eke.enqueue(count)
+        usual = drained(eke, count)
+        yield Figure("keys in order, keys/s", usual)
+        eke.enqueue(count, "--force")
+        yield Figure("refreshes", drained(eke, count) / usual, at_least=0.8)
+    with stage.eke(BY_POSITION) as eke:
+        rows = (f"{key},{int(dice.paretovariate(0.5))}" for key in random_keys(128, count))
         eke.run("enqueue", "items", "--column", "key,weight", "--file", eke.file(["key,weight", *rows]))
-        yield drain("100 a request, random keys and weights", eke)
+        yield Figure("random keys with many weights", drained(eke, count) / usual, at_least=0.8)
+    with stage.eke(GRAPHQL) as eke:
+        eke.enqueue(count)
+        yield Figure("GraphQL", drained(eke, count) / usual)
     with stage.eke(BY_POSITION) as eke:
-        eke.enqueue(COUNT)
-        eke.run("enqueue", "items", "--at", "2100-01-01", "--file", eke.file(keys(128, 10 * COUNT)))
-        yield drain("100 a request, ten times as many not due", eke)
-    with stage.eke(SINGLE) as eke:
-        eke.run("enqueue", "items", "--file", eke.file(keys(4000, COUNT // 5)))
-        yield drain("one a request, keys of 1,000 bytes", eke, COUNT // 5)
-    with stage.eke(LARGE) as eke:
-        eke.enqueue(COUNT // 20)
-        yield drain("one a request, items of 50 kB", eke, COUNT // 20)
+        eke.enqueue(count)
+        eke.run("enqueue", "items", "--at", "2100-01-01", "--file", eke.file(random_keys(128, 10 * COUNT)))
+        yield Figure("a million more that are not due", drained(eke, count) / usual)
+
+
+def wide(stage: Stage) -> Iterator[Figure]:
+    """other shapes at one key a request, as shares of the speed of one source with one account"""
+    usual = COUNT / stage.drain(SINGLE, COUNT).seconds
+    yield Figure("one source and account, keys/s", usual)
     with stage.eke(SINGLE, api="\n".join(f'account.a{number}.token_file = "token"' for number in range(200))) as eke:
         eke.enqueue(COUNT)
-        yield drain("one a request, 200 accounts", eke)
+        yield Figure("200 accounts", drained(eke) / usual, at_least=0.8)
     sources = (f'[source.s{number}]\napi = "vendor"\n{SINGLE}' for number in range(500))
     with stage.eke("\n".join([SINGLE, *sources])) as eke:
-        numbers = f"WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < {COUNT})"
         start = time.perf_counter()
-        eke.sql(f"INSERT INTO enqueue (source, key) {numbers} SELECT 's' || (i % 500), i FROM n")
-        yield Figure("INSERT INTO enqueue, 500 sources", COUNT / (time.perf_counter() - start))
-        yield drain("one a request, 500 sources", eke)
+        eke.sql(f"INSERT INTO enqueue (source, key) {numbers(COUNT)} SELECT 's' || (i % 500), i FROM n")
+        yield Figure("500 sources, INSERT INTO enqueue, keys/s", COUNT / (time.perf_counter() - start))
+        yield Figure("500 sources", drained(eke) / usual, at_least=0.8)
+    with stage.eke(SINGLE) as eke:
+        eke.run("enqueue", "items", "--file", eke.file(random_keys(4000, COUNT // 5)))
+        yield Figure("keys of 1,000 bytes", drained(eke, COUNT // 5) / usual)
+    with stage.eke(LARGE) as eke:
+        eke.enqueue(COUNT // 20)
+        yield Figure("items of 50 kB", drained(eke, COUNT // 20) / usual)
 
 
 def disk(stage: Stage) -> Iterator[Figure]:

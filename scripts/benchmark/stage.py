@@ -25,7 +25,7 @@ class Stage:
     binary: Path
     work: Path
     nginx: Nginx
-    concurrency: int
+    concurrency: int | None
 
     @contextmanager
     def eke(self, request: str, rate: str = "unlimited", url: str | None = None, api: str = "") -> Iterator[Eke]:

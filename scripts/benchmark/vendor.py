@@ -13,8 +13,14 @@ from pathlib import Path
 from .process import free_port, running
 
 BATCH = 100
+# Of each item.
+CHILDREN = 5
 # Pages count up to this one, which is empty, as are those after it.
 END_PAGE = 2_000_000
+COMPLETION = (
+    '{"id":"1","object":"chat.completion","created":1,"model":"small","choices":[{"index":0,"finish_reason":"stop",'
+    '"message":{"role":"assistant","content":"Yes."}}],"usage":{"prompt_tokens":5,"completion_tokens":2,"total_tokens":7}}'
+)
 
 
 def item(key: str) -> str:
@@ -45,6 +51,8 @@ def config(port: int) -> str:
                 listen 127.0.0.1:{port} backlog=2048;
                 location ~ ^/item/(.+) {{ return 200 '{item("$1")}'; }}
                 location ~ ^/logged/(.+) {{ access_log arrivals.log arrival; return 200 '{item("$1")}'; }}
+                location ~ ^/children/(?<parent>.+) {{ {answer_array([f"${{parent}}{n}" for n in range(CHILDREN)])} }}
+                location = /chat/completions {{ return 200 '{COMPLETION}'; }}
                 location = /by-position {{ alias batch.json; }}
                 location /large/ {{ root .; try_files /large.json =404; }}
                 location = /graphql {{ {nodes} }}
