@@ -43,6 +43,20 @@ fn what_is_said_to_be_ahead_of_a_key_is_fetched_before_it() {
 }
 
 #[test]
+fn with_refresh_the_keys_ahead_are_the_busier_ones() {
+    let (_vendor, project) = project(&format!("{CONFIG}refresh = '1h'"), |reply| reply);
+    let keys = [("0h", "16", 3), ("8h", "1", 4), ("10h", "32", 0), ("11h", "4", 2), ("12h", "5", 1), ("12h", "1", 5)];
+    for (later, weight, place) in keys {
+        project.command(&["enqueue", "things", &format!("k{place}"), "--weight", weight]).later(later).run().ok();
+    }
+    for place in 0..keys.len() {
+        let why =
+            project.command(&["explain", "things", &format!("k{place}"), "--json"]).later("12h").run().ok().json();
+        assert_eq!(why["key"]["job"]["ahead"], place);
+    }
+}
+
+#[test]
 fn a_rejected_key_shows_the_vendors_words_while_it_waits_and_once_it_is_given_up() {
     let vendor = Vendor::start(|seen| match seen.keys().contains(&"bad".into()) {
         true => Reply::json(json!({ "message": "no such shape" })).with_status(400),
