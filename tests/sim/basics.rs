@@ -7,12 +7,33 @@ use eke::time::{MINUTE, SECOND};
 use eke::work::{Entitlement, Ticket, TicketId};
 use serde_json::{Value, json};
 
-use crate::driver::{Driver, START, Sent, response};
+use crate::driver::{Driver, START, Sent, Vendor, response};
 
 const CONFIG: &str = r#"
     api.shop = { url = "http://127.0.0.1:1", rate = "2/s" }
     source.parts = { api = "shop", lookup = { path = "/parts", query = { ids = "{keys}" } } }
 "#;
+
+/// A read through the gateway, to the first api.
+pub fn call<V: Vendor>(driver: &mut Driver<V>, entitlement: Entitlement) {
+    let ticket = Ticket {
+        id: TicketId::next(),
+        api: driver.config.apis[0].name.clone(),
+        caller: Some("script".into()),
+        method: "GET".parse().unwrap(),
+        path: "/parts".into(),
+        endpoint: "/parts".into(),
+        partition: None,
+        fingerprint: 0,
+        is_write: false,
+        deadline: driver.now + SECOND * 10,
+        entitlement: Some(entitlement),
+        preferred_account: None,
+        is_withdrawn: false.into(),
+    };
+    driver.scheduler().backlog().add(ticket.into());
+    driver.turn();
+}
 
 #[test]
 fn keys_go_out_in_full_batches_at_the_rate() {
@@ -34,23 +55,7 @@ fn keys_go_out_in_full_batches_at_the_rate() {
 fn a_callers_new_budget_binds_though_an_earlier_call_had_the_old_one() {
     let mut driver = Driver::new(CONFIG, |_: &Sent| (response(200, &[], "{}"), Duration::from_millis(80)));
     for budget in ["100/h", "2/h", "2/h", "2/h"] {
-        let ticket = Ticket {
-            id: TicketId::next(),
-            api: "shop".into(),
-            caller: Some("script".into()),
-            method: "GET".parse().unwrap(),
-            path: "/parts".into(),
-            endpoint: "/parts".into(),
-            partition: None,
-            fingerprint: 0,
-            is_write: false,
-            deadline: driver.now + SECOND * 10,
-            entitlement: Some(Entitlement { budget: Some(budget.parse().unwrap()), ..Entitlement::default() }),
-            preferred_account: None,
-            is_withdrawn: false.into(),
-        };
-        driver.scheduler().backlog().add(ticket.into());
-        driver.turn();
+        call(&mut driver, Entitlement { budget: Some(budget.parse().unwrap()), ..Entitlement::default() });
         driver.run_for(MINUTE);
     }
     assert_eq!(driver.value::<i64>("SELECT count(*) FROM requests"), 2);

@@ -8,8 +8,10 @@ use eke::policy::History;
 use eke::protocol::{Exchange, item_of};
 use eke::store::{Enqueue, Fetched, Force};
 use eke::time::{DAY, HOUR, MINUTE, SECOND, Time};
+use eke::work::Entitlement;
 use serde_json::{Value, json};
 
+use crate::basics::call;
 use crate::driver::{Driver, START, Sent, Vendor, response};
 
 const LATENCY: Duration = Duration::from_millis(20);
@@ -63,6 +65,11 @@ fn enqueue<V: Vendor>(driver: &mut Driver<V>, keys: &[&str], terms: Enqueue) {
     driver.write(|store, now| store.enqueue(source, keys, terms, now));
 }
 
+fn download<V: Vendor>(driver: &mut Driver<V>, name: &str) {
+    let (id, source) = (driver.source_id(name), driver.config.source(name).unwrap().clone());
+    driver.write(|store, now| store.start_pass((id, source.download.as_ref().unwrap()), "", true, None, now));
+}
+
 /// As a page does that brings this key.
 fn bring<V: Vendor>(driver: &mut Driver<V>, key: &str, request: i64) {
     let (id, source) = (driver.source_id("a"), driver.config.source("a").unwrap().clone());
@@ -95,7 +102,7 @@ fn a_forced_key_is_fetched_once_though_the_clock_steps_back_a_little_while_it_is
     enqueue(&mut driver, &["k"], FORCED);
     driver.run_for(LATENCY / 2);
     driver.skew_ms = -3000;
-    enqueue(&mut driver, &["k"], Enqueue::default());
+    enqueue(&mut driver, &["k"], Enqueue { due: Some(START + MINUTE), ..Enqueue::default() });
     driver.run_for(MINUTE);
     assert_eq!(log.keys(), ["k"]);
 }
@@ -204,8 +211,54 @@ fn a_key_that_always_fails_leaves_room_for_a_dear_page() {
     let mut driver = Driver::new(&toml, log.vendor(|seen, _| if seen.keys.is_empty() { 200 } else { 500 }));
     enqueue(&mut driver, &["bad"], Enqueue::default());
     driver.run_for(HOUR);
-    let (id, source) = (driver.source_id("b"), driver.config.source("b").unwrap().clone());
-    driver.write(|store, now| store.start_pass((id, source.download.as_ref().unwrap()), "", true, None, now));
+    download(&mut driver, "b");
     driver.run_for(DAY);
     assert_eq!(count(&driver, "downloads WHERE state = 'done'"), 1);
+}
+
+#[test]
+fn a_rejected_key_is_given_up_though_a_broken_account_makes_the_api_look_down() {
+    let log = Log::default();
+    let pages = "[source.b]\napi = 'x'\naccounts = ['b']\ndownload.path = '/all?page={page}&n={page_size}'";
+    let toml = format!("{}\naccounts = ['a']\nbudget = '1/10m'\n{pages}", toml(TWO_ACCOUNTS, "batch = 1"));
+    let status = |seen: &Seen, _| match seen.keys.as_str() {
+        "" => 500,
+        "bad" => 400,
+        _ => 200,
+    };
+    let mut driver = Driver::new(&toml, log.vendor(status));
+    download(&mut driver, "b");
+    enqueue(&mut driver, &["good", "bad"], Enqueue::default());
+    driver.run_for(HOUR * 6);
+    assert_eq!(count(&driver, "failures"), 1);
+}
+
+#[test]
+fn a_call_that_may_spend_the_reserve_waits_after_a_refusal_for_quota() {
+    let api = "window.w = { remaining.header = 'left', limit = 100, length = '1h' }\n\
+               rule = [{ status = 429, outcome = 'exhausted' }]";
+    let mut driver =
+        Driver::new(&toml(api, "batch = 1"), |_: &Sent| (response(429, &[("left", "1".into())], ""), LATENCY));
+    call(&mut driver, Entitlement { uses_reserve: true, ..Entitlement::default() });
+    driver.run_for(SECOND);
+    assert_eq!(count(&driver, "requests"), 1);
+}
+
+#[test]
+fn a_child_that_always_gets_a_500_stalls_once_its_parent_has_succeeded_often_enough() {
+    let toml = r#"
+        api.x.url = "http://127.0.0.1:1"
+        source.parents = { api = "x", download = { path = "/all", every = "1h" } }
+        source.children = { api = "x", ttl = "90d", from = { source = "parents", fields.id = "$.id" }, download.path = "/{field.id}" }
+    "#;
+    let vendor = |sent: &Sent| match sent.request.url.rsplit('/').next().unwrap() {
+        "all" => (response(200, &[], r#"[{"id":"good"},{"id":"bad"}]"#), LATENCY),
+        "good" => (response(200, &[], "[]"), LATENCY),
+        _ => (response(500, &[], ""), LATENCY),
+    };
+    let mut driver = Driver::new(toml, vendor);
+    for (hours, state) in [(1, "running"), (6, "stalled")] {
+        driver.run_for(HOUR * hours + MINUTE);
+        assert_eq!(driver.value::<String>("SELECT state FROM downloads WHERE scope = 'bad'"), state);
+    }
 }
