@@ -21,6 +21,8 @@ pub struct Placement<'a> {
     /// The id of the only account that the work has failed on.
     pub avoided: Option<i64>,
     pub has_failed: bool,
+    /// The account whose redirect it follows. It tries no other that is in doubt, since a failure would lose the redirect.
+    pub redirected: Option<usize>,
     /// It keeps failing, so it leaves room for a request of other work, which could else be kept from a scarce quota for ever.
     pub is_last_in_line: bool,
     /// Its value of `windows_by`. With none given, it is that of the route's last request.
@@ -84,7 +86,10 @@ impl State {
             }
         }
         let may_serve = |place| self.may_serve(route, place) && accounts.is_none_or(|only| only.contains(&place));
-        let fit = |place| may_serve(place).then(|| fit(api, place, placement, now));
+        let is_risky = |place| {
+            placement.redirected.is_some_and(|it| it != place && api.accounts[place].memory.health.is_in_doubt())
+        };
+        let fit = |place| (may_serve(place) && !is_risky(place)).then(|| fit(api, place, placement, now));
         let room = if placement.is_last_in_line { need + self.dearest_beside(route) } else { need };
         let account = api.accounts.choose(placement.preferred, fit, room, now).unwrap_or_else(|wait| {
             waits.extend(wait);

@@ -55,6 +55,8 @@ pub enum Purpose {
 #[derive(Clone, Debug)]
 pub struct Redirect {
     pub request: Request,
+    /// The place of the account that was redirected.
+    pub account: usize,
     /// Of the redirects so far.
     pub count: u32,
     /// When it may be followed, by its `Retry-After`.
@@ -111,6 +113,7 @@ impl Work {
             avoided: evidence.account.filter(|_| !evidence.is_on_several_accounts),
             has_failed: retries > 0 && !evidence.is_not_ready,
             is_last_in_line: retries >= FAILURES_TO_GO_LAST && !self.keys().is_empty(),
+            redirected: self.redirect.as_ref().map(|redirect| redirect.account),
             partition: self.partition,
             accounts: self.errand.as_ref().and_then(|errand| errand.accounts.as_deref()),
             is_impatient: self.errand.as_ref().is_some_and(|errand| errand.is_impatient),

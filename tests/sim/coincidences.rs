@@ -262,3 +262,23 @@ fn a_child_that_always_gets_a_500_stalls_once_its_parent_has_succeeded_often_eno
         assert_eq!(driver.value::<String>("SELECT state FROM downloads WHERE scope = 'bad'"), state);
     }
 }
+
+#[test]
+fn a_redirect_waits_for_its_paced_account_and_does_not_move_to_a_broken_one() {
+    let api =
+        format!("window.w = {{ remaining.header = 'left', reset.header = 'reset', pace = true }}\n{TWO_ACCOUNTS}");
+    let vendor = |sent: &Sent| {
+        let mut headers = vec![("left", "4".into()), ("reset", (sent.now + DAY).timestamp().as_second().to_string())];
+        headers.push(("location", "/moved".into()));
+        let exchange = match (sent.flight.account, sent.request.url.ends_with("/moved")) {
+            (0, _) => response(403, &[], ""),
+            (_, false) => response(307, &headers, ""),
+            (_, true) => response(200, &headers, r#"[{"id":"k"}]"#),
+        };
+        (exchange, LATENCY)
+    };
+    let mut driver = Driver::new(&toml(&api, "batch = 1"), vendor);
+    enqueue(&mut driver, &["k"], Enqueue::default());
+    driver.run_for(HOUR * 8);
+    assert_eq!((count(&driver, "items"), count(&driver, "requests WHERE status = 307")), (1, 1));
+}

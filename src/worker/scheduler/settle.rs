@@ -80,7 +80,12 @@ fn judge_unanswered(turn: &mut Turn, arrival: &Arrival, error: &str) -> Result<R
         (_, Content::Redirect(request)) => {
             turn.judge(arrival).reached_vendor();
             let due = reply.retry_after.map_or(Time::EPOCH, |wait| now + wait);
-            return Ok(Redirect { request: request.clone(), count: work.redirects() + 1, due });
+            return Ok(Redirect {
+                request: request.clone(),
+                account: flight.account,
+                count: work.redirects() + 1,
+                due,
+            });
         }
         _ => {
             let disposition = turn.judge(arrival).fail(reply.outcome, error, work.fingerprints());

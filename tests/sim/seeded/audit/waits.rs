@@ -3,11 +3,12 @@
 //! A reason is a hold that the database shows and the vendor gave cause for, or a lack of room in a quota as the vendor
 //! counts it. None of eke's own rules is asked.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use eke::time::{DAY, HOUR, MINUTE, SECOND, Time, seconds};
 
-use super::{Ticket, Turn, promise, rows};
+use super::{Key, Ticket, Turn, promise, rows};
 use crate::seeded::catalog::{Order, key_number};
 use crate::seeded::quota::{Kind, Quota};
 use crate::seeded::scenario::{LARGEST_ORDER, Scenario};
@@ -27,6 +28,8 @@ pub struct Waits {
     /// By source: its budget as the vendor charged it.
     budgets: Vec<Option<Quota>>,
     calendars: Vec<Quota>,
+    /// The keys whose last request was redirected, and on which account.
+    redirected: BTreeMap<Key, usize>,
     has_throttled: bool,
     has_clock_stepped: bool,
 }
@@ -49,7 +52,14 @@ impl Waits {
         let budgets = scenario.sources.iter().map(|source| source.budget.clone()).collect();
         let accounts = vec![Account::default(); scenario.accounts];
         let calendars = scenario.quotas.iter().filter(|quota| quota.kind == Kind::Calendar).cloned().collect();
-        Waits { accounts, budgets, calendars, has_throttled: false, has_clock_stepped: false }
+        Waits {
+            accounts,
+            budgets,
+            calendars,
+            redirected: BTreeMap::new(),
+            has_throttled: false,
+            has_clock_stepped: false,
+        }
     }
 
     pub fn clock_stepped(&mut self, now: Time) {
@@ -72,6 +82,8 @@ impl Waits {
             account.is_at_fault |= account.refused.iter().any(|earlier| earlier.differs_from(&ticket.order));
             account.refused.push(ticket.order.clone());
         }
+        self.redirected.retain(|key, _| !ticket.order.keys().any(|held| held == *key));
+        self.redirected.extend(ticket.order.keys().filter(|_| status == Some(307)).map(|key| (key, ticket.account)));
         self.has_throttled |= status == Some(429);
         if let Some((budget, cost)) = ticket.order.source().and_then(|it| self.budgets[it].as_mut()).zip(cost) {
             budget.spend(cost, now);
@@ -97,7 +109,12 @@ impl Waits {
                 let requests = if retries >= 12 { 2 } else { 1 };
                 let is_free =
                     |account: &usize| end.max(self.account_end(turn, *account, quotas, work, requests)) + SECOND < wake;
-                let free = (end + SECOND < wake).then(|| scenario.accounts_of(source).find(is_free)).flatten();
+                // A redirect does not move to an account that may be in doubt.
+                let redirected = work.1.and_then(|key| self.redirected.get(&(source, key)));
+                let suits =
+                    |account: &usize| redirected.is_none_or(|on| on == account || !self.accounts[*account].has_failed);
+                let free =
+                    (end + SECOND < wake).then(|| scenario.accounts_of(source).filter(suits).find(is_free)).flatten();
                 promise!(
                     5,
                     free.is_none(),
