@@ -19,7 +19,9 @@ def arguments() -> argparse.Namespace:
     scenes = (f"  {name:10}{scene.__doc__}{' (only when named)' * (scene in SLOW)}" for name, scene in SCENES.items())
     parser = argparse.ArgumentParser(
         description="Measures eke beside its peers. Exits 1 if a target is missed, and 2 if a scene fails.",
-        epilog="scenes:\n" + "\n".join(scenes) + "\n\nThe peers are built or installed in $EKE_PEERS_TARGET, or target/peers.",
+        epilog="scenes:\n"
+        + "\n".join(scenes)
+        + "\n\nThe peers are built or installed in $EKE_PEERS_TARGET, or target/peers.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("scenes", nargs="*", metavar="SCENE")

@@ -59,7 +59,8 @@ pub struct OutputDraft<'a> {
     patience: Duration,
     file: File,
     cells: Cells,
-    /// Those of the gaps.
+    rows: u64,
+    /// Those of the rows that had no fresh answer.
     keys: Keys,
     /// What the keys that are still queued wait for.
     wait: Option<Wait>,
@@ -92,7 +93,7 @@ impl OutputDraft<'_> {
         self.file.rewind()?;
         let mut draft = BufReader::with_capacity(CHUNK_BYTES, self.file.try_clone()?);
         let (mut out, mut text) = (BufWriter::new(out), self.cells.start());
-        let mut enriched = Enriched { rows: self.cells.rows, ..Enriched::default() };
+        let mut enriched = Enriched { rows: self.rows, ..Enriched::default() };
         let client = self.client;
         while !draft.fill_buf()?.is_empty() {
             client.store.read(|| self.fill_gaps(&mut draft, &mut text, &mut enriched))?;
@@ -155,7 +156,7 @@ impl OutputDraft<'_> {
             }
         }
         match answer {
-            Some(answer) => self.cells.add_answer(&answer, text),
+            Some(answer) => self.cells.add_answer(answer.status, answer.body.as_deref(), text),
             None => self.cells.add(status, None, text),
         }
         Ok(())

@@ -66,7 +66,7 @@ impl Client {
         format: ExportFormat,
         out: &mut impl Write,
     ) -> Result<()> {
-        let (mut selection, mut header) = (Selection::new(selects, &["key".into()])?, Vec::new());
+        let (selection, mut header) = (Selection::new(selects, &["key".into()])?, Vec::new());
         let notation = if format == ExportFormat::Csv { Syntax::Csv { delimiter: b',' } } else { Syntax::Json };
         if format == ExportFormat::Csv {
             header.extend(b"key");
@@ -83,7 +83,7 @@ impl Client {
                 lines.push(b'{');
                 notation.add_text("key", key, lines);
             }
-            selection.add_cells(item.body.as_deref(), notation, lines);
+            selection.add_cells(item.body, notation, lines);
             lines.extend(if format == ExportFormat::Csv { "\n" } else { "}\n" }.as_bytes());
         })?;
         selection.warn_of_empty_columns();
@@ -97,7 +97,7 @@ impl Client {
         (mut seq, mut limit): (i64, u64),
         mut lines: Vec<u8>,
         out: &mut impl Write,
-        mut write: impl FnMut(&str, &Cached, &mut Vec<u8>),
+        mut write: impl FnMut(&str, &Cached<&str>, &mut Vec<u8>),
     ) -> Result<()> {
         let source = self.source(source)?;
         let mut has_more = limit > 0;
@@ -116,14 +116,21 @@ impl Client {
     }
 }
 
-fn write_line(key: &str, item: &Cached, [fetched, expires]: [&str; 2], out: &mut Vec<u8>) -> io::Result<()> {
-    write!(out, r#"{{"seq":{},"key":"#, item.seq)?;
+fn write_line(key: &str, item: &Cached<&str>, [fetched, expires]: [&str; 2], out: &mut Vec<u8>) -> io::Result<()> {
+    // `write!` would take a tenth of an export's time.
+    out.extend(br#"{"seq":"#);
+    serde_json::to_writer(&mut *out, &item.seq)?;
+    out.extend(br#","key":"#);
     serde_json::to_writer(&mut *out, key)?;
-    write!(out, r#","status":"{}","scope":"#, <&str>::from(item.status))?;
+    extend([r#","status":""#, item.status.into(), r#"","scope":"#], out);
     serde_json::to_writer(&mut *out, &item.scope)?;
-    write!(out, r#","fetched_at":"{fetched}","expires_at":"{expires}""#)?;
-    write_body(item.body.as_deref(), out);
+    extend([r#","fetched_at":""#, fetched, r#"","expires_at":""#, expires, "\""], out);
+    write_body(item.body, out);
     out.write_all(b"}\n")
+}
+
+fn extend<const N: usize>(parts: [&str; N], out: &mut Vec<u8>) {
+    parts.iter().for_each(|part| out.extend(part.as_bytes()));
 }
 
 /// A body goes out as the text that came in, which keeps its numbers and its order.
@@ -132,8 +139,8 @@ pub(super) fn write_body(body: Option<&str>, out: &mut Vec<u8>) {
     out.extend(body.unwrap_or("null").as_bytes());
 }
 
-fn write_row(key: &str, item: &Cached, [fetched, expires]: [&str; 2], out: &mut Vec<u8>) -> io::Result<()> {
-    let (scope, body) = (item.scope.as_deref().unwrap_or_default(), item.body.as_deref().unwrap_or_default());
+fn write_row(key: &str, item: &Cached<&str>, [fetched, expires]: [&str; 2], out: &mut Vec<u8>) -> io::Result<()> {
+    let (scope, body) = (item.scope.unwrap_or_default(), item.body.unwrap_or_default());
     let status = <&str>::from(item.status);
     writeln!(out, r#"{},"{}",{status},"{}",{fetched},{expires},"{}""#, item.seq, cell(key), cell(scope), cell(body))
 }

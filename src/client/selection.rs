@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::str::FromStr;
+use std::sync::OnceLock;
 
 use super::{ClientError, Result};
 use crate::config::Path;
@@ -70,9 +71,9 @@ impl Syntax {
 
 /// The selected columns, and which of them have matched anything yet.
 pub struct Selection {
-    columns: Vec<(Select, bool)>,
+    columns: Vec<(Select, OnceLock<()>)>,
     /// One answer, to show what could be selected.
-    sample: Option<Body>,
+    sample: OnceLock<Body>,
 }
 
 impl Selection {
@@ -84,7 +85,10 @@ impl Selection {
                 return Err(ClientError::Usage(format!("there would be two columns named {}; {cure}", quoted(name))));
             }
         }
-        Ok(Selection { columns: selects.into_iter().map(|select| (select, false)).collect(), sample: None })
+        Ok(Selection {
+            columns: selects.into_iter().map(|select| (select, OnceLock::new())).collect(),
+            sample: OnceLock::new(),
+        })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -92,20 +96,24 @@ impl Selection {
     }
 
     /// Adds a cell for each column. With no `body`, they are empty.
-    pub fn add_cells(&mut self, body: Option<&str>, notation: Syntax, row: &mut Vec<u8>) {
+    pub fn add_cells(&self, body: Option<&str>, notation: Syntax, row: &mut Vec<u8>) {
         let body = body.and_then(|body| Body::parse(body).ok());
-        for (select, has_matched) in &mut self.columns {
+        for (select, has_matched) in &self.columns {
             let value = body.as_ref().and_then(|body| body.select(&select.path));
-            *has_matched |= value.is_some();
+            if value.is_some() {
+                has_matched.get_or_init(|| ());
+            }
             notation.add(&select.name, value, row);
         }
-        self.sample = self.sample.take().or(body);
+        if let Some(body) = body {
+            self.sample.get_or_init(|| body);
+        }
     }
 
     /// Such a column is most likely misspelt.
     pub fn warn_of_empty_columns(&self) {
-        let Some(sample) = &self.sample else { return };
-        for (Select { name, path }, _) in self.columns.iter().filter(|(_, has_matched)| !has_matched) {
+        let Some(sample) = self.sample.get() else { return };
+        for (Select { name, path }, _) in self.columns.iter().filter(|(_, has_matched)| has_matched.get().is_none()) {
             let paths = sample.paths(PATHS_SHOWN).join(", ");
             log::warn!("--select '{name}={}' matches nothing in any answer; one of them has {paths}", path.text);
         }

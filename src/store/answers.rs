@@ -1,9 +1,10 @@
 //! Reads the cache.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use rusqlite::Row;
-
+use rusqlite::types::Value;
 use serde::{Deserialize, Serialize};
 
 use super::{Json, Result, Store};
@@ -19,13 +20,21 @@ pub enum ItemStatus {
     Gone,
 }
 
+/// Readers of many rows get `&str` for its `Text`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Cached {
+pub struct Cached<Text = String> {
     pub seq: i64,
     pub status: ItemStatus,
     pub freshness: Freshness,
-    pub scope: Option<String>,
-    pub body: Option<String>,
+    pub scope: Option<Text>,
+    pub body: Option<Text>,
+}
+
+impl Cached<&str> {
+    pub fn into_owned(self) -> Cached {
+        let Cached { seq, status, freshness, scope, body } = self;
+        Cached { seq, status, freshness, scope: scope.map(Into::into), body: body.map(Into::into) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,11 +69,29 @@ impl Store {
     pub fn cached(&self, source: i64, key: &str) -> Result<Option<Cached>> {
         const SQL: &str = "SELECT seq, status, fetched_ms, expires_ms, request, scope, body, is_outdated FROM cache
                            WHERE source = ? AND key = ? AND NOT is_forgotten";
-        self.row(SQL, (source, key), cached)
+        self.row(SQL, (source, key), |row| cached(row).map(Cached::into_owned))
+    }
+
+    /// Gives the answers that these keys have, each with its key's place among them. Quickest when they are sorted.
+    pub fn each_cached<'a>(
+        &self,
+        source: i64,
+        keys: impl Iterator<Item = &'a String>,
+        mut each: impl FnMut(usize, Cached<&str>) -> Result<()>,
+    ) -> Result<()> {
+        let mut select = self.statement(&format!(
+            "SELECT {COLUMNS}, keys.rowid - 1 FROM rarray(?) keys CROSS JOIN cache
+             WHERE source = ? AND key = value AND NOT is_forgotten"
+        ))?;
+        let mut rows = select.query((Rc::new(Vec::from_iter(keys.cloned().map(Value::Text))), source))?;
+        while let Some(row) = rows.next()? {
+            each(row.get(8)?, cached(row)?)?;
+        }
+        Ok(())
     }
 
     /// Gives the items that changed after `seq`, in order, for as long as `each` asks for more.
-    pub fn changes(&self, source: i64, seq: i64, mut each: impl FnMut(&str, Cached) -> bool) -> Result<()> {
+    pub fn changes(&self, source: i64, seq: i64, mut each: impl FnMut(&str, Cached<&str>) -> bool) -> Result<()> {
         let sql = format!("SELECT {COLUMNS}, key FROM cache WHERE source = ? AND seq > ? ORDER BY seq");
         let mut select = self.statement(&sql)?;
         let mut rows = select.query((source, seq))?;
@@ -100,7 +127,7 @@ impl Store {
     }
 }
 
-fn cached(row: &Row) -> rusqlite::Result<Cached> {
+fn cached<'a>(row: &'a Row) -> rusqlite::Result<Cached<&'a str>> {
     let status = match row.get(1)? {
         0 => ItemStatus::Missing,
         1 => ItemStatus::Found,
@@ -108,5 +135,6 @@ fn cached(row: &Row) -> rusqlite::Result<Cached> {
     };
     let freshness =
         Freshness { fetched_at: row.get(2)?, expires_at: row.get(3)?, request: row.get(4)?, is_outdated: row.get(7)? };
-    Ok(Cached { seq: row.get(0)?, status, freshness, scope: row.get(5)?, body: row.get(6)? })
+    let (scope, body) = (row.get_ref(5)?.as_str_or_null()?, row.get_ref(6)?.as_str_or_null()?);
+    Ok(Cached { seq: row.get(0)?, status, freshness, scope, body })
 }

@@ -1,102 +1,138 @@
-//! Makes the draft on three threads: one parses the rows, one looks them up in the cache, and one writes them.
+//! Makes the draft. Several threads each take a chunk of rows, and look its keys up on a connection of their own.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::panic::resume_unwind;
-use std::{thread, vec};
+use std::io::Write;
+use std::path::Path;
+use std::thread;
+
+use parking_lot::Mutex;
 
 use super::sheet::{Cells, SheetLine};
 use super::{Currency, Enrich, GAP, OutputDraft, Sheet};
 use crate::client::intake::folder;
 use crate::client::{Asked, Client, Keys, Result};
-use crate::store::{Cached, Store};
+use crate::store::Store;
 use crate::time::Time;
 
-/// Rows go to the writer as soon as their answers are this large.
-const ANSWER_BYTES: usize = 1 << 20;
+/// Each holds a chunk in memory. More would only wait for the file to be parsed.
+const MOST_THREADS: usize = 3;
+/// Once the cells of a chunk are this large, its other rows leave gaps even if they have answers.
+const CELLS_BYTES: usize = 4 << 20;
 
-/// A line, with its answer if that counts.
-type Looked = (SheetLine, Option<Cached>);
-
-struct Cache<'a> {
-    store: &'a Store,
+struct Drafter<'a> {
+    database: &'a Path,
     source: i64,
     currency: Currency,
+    cells: &'a Cells,
     /// A key that is made from the fields needs no check that its answer is theirs.
     has_key_column: bool,
+}
+
+/// A chunk of the draft.
+#[derive(Default)]
+struct Drafted {
+    text: Vec<u8>,
+    rows: u64,
+    unanswered: Vec<Asked>,
 }
 
 impl Client {
     /// Reads the whole sheet, and queues nothing yet.
     pub fn draft(&self, source: &str, sheet: Sheet, terms: Enrich) -> Result<OutputDraft<'_>> {
         let (source, currency) = (self.source(source)?, Currency { began: Time::now(), max_age: terms.max_age });
-        let Sheet { lines, mut cells, has_key_column } = sheet;
-        let cache = Cache { store: &self.store, source: source.id, currency, has_key_column };
+        let Sheet { lines, cells, has_key_column } = sheet;
+        let drafter =
+            Drafter { database: self.store.path(), source: source.id, currency, cells: &cells, has_key_column };
         let (mut keys, mut file) = (Keys::new(&self.config, 1), tempfile::tempfile_in(folder(&self.config))?);
-        self.store.tune_for_bulk()?;
-        thread::scope(|scope| -> Result<()> {
-            let ((to_cache, parsed), (to_writer, looked)) =
-                (crossbeam_channel::bounded(1), crossbeam_channel::bounded(1));
-            scope.spawn(move || lines.into_iter().flatten().try_for_each(|chunk| to_cache.send(chunk).map_err(drop)));
-            let writer = scope.spawn(|| looked.into_iter().try_for_each(|rows| write(rows, &mut cells, &mut file)));
-            'reading: for chunk in parsed {
-                let mut lines = chunk?.into_iter();
-                while lines.len() > 0 {
-                    if to_writer.send(cache.look_up(&mut lines, &mut keys)?).is_err() {
-                        break 'reading;
-                    }
-                }
-            }
-            drop(to_writer);
-            Ok(writer.join().unwrap_or_else(|panic| resume_unwind(panic))?)
-        })?;
-        Ok(OutputDraft { client: self, source, currency, patience: terms.patience, file, cells, keys, wait: None })
+        let mut rows = 0;
+        map_in_order(
+            lines.into_iter().flatten(),
+            |lines| drafter.draft(lines?),
+            |drafted| {
+                rows += drafted.rows;
+                drafted.unanswered.into_iter().try_for_each(|asked| keys.add_asked(asked))?;
+                Ok(file.write_all(&drafted.text)?)
+            },
+        )?;
+        Ok(OutputDraft {
+            client: self,
+            source,
+            currency,
+            patience: terms.patience,
+            file,
+            cells,
+            rows,
+            keys,
+            wait: None,
+        })
     }
 }
 
-impl Cache<'_> {
-    /// Takes some of the `lines`. The keys of those that have no answer go into `wanted`.
-    fn look_up(&self, lines: &mut vec::IntoIter<SheetLine>, wanted: &mut Keys) -> Result<Vec<Looked>> {
-        let (mut looked, mut bytes) = (Vec::with_capacity(lines.len()), 0);
-        self.store.read(|| -> Result<()> {
-            while bytes < ANSWER_BYTES
-                && let Some(line) = lines.next()
+/// Runs `work` on several threads, and gives its results to `take` in the order of the `inputs`, up to the first error.
+fn map_in_order<I, O: Send>(
+    inputs: impl Iterator<Item = I> + Send,
+    work: impl Fn(I) -> Result<O> + Sync,
+    mut take: impl FnMut(O) -> Result<()>,
+) -> Result<()> {
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(MOST_THREADS);
+    let (inputs, work) = (&Mutex::new(inputs.fuse()), &work);
+    thread::scope(|scope| {
+        let (line, places) = crossbeam_channel::bounded(threads);
+        for line in vec![line; threads] {
+            // A thread takes its place in line before another can take an input.
+            let next = move || {
+                let (mut inputs, (result, place)) = (inputs.lock(), crossbeam_channel::bounded(1));
+                inputs.next().filter(|_| line.send(place).is_ok()).map(|input| (input, result))
+            };
+            scope.spawn(|| std::iter::from_fn(next).for_each(|(input, result)| drop(result.send(work(input)))));
+        }
+        places.into_iter().flatten().try_for_each(|result| take(result?))
+    })
+}
+
+impl Drafter<'_> {
+    fn draft(&self, lines: Vec<SheetLine>) -> Result<Drafted> {
+        let store = Store::attach(self.database)?;
+        // In the order of the index, so that each of its pages is read once.
+        let mut asked =
+            Vec::from_iter(lines.iter().enumerate().filter_map(|(at, line)| Some((line.asked.as_ref()?, at))));
+        asked.sort_unstable_by_key(|(asked, _)| &asked.key);
+        let (mut cells, mut answered, mut read) = (Vec::new(), vec![None; lines.len()], Vec::new());
+        store.each_cached(self.source, asked.iter().map(|(asked, _)| &asked.key), |place, answer| {
+            let ((Asked { key, fields, .. }, line), start) = (asked[place], cells.len());
+            if self.currency.accepts(answer.freshness)
+                && !(self.has_key_column && store.has_other_fields(self.source, key, fields)?)
             {
-                let answer = line.asked.as_ref().map_or(Ok(None), |asked| self.answer(asked))?;
-                match (&answer, &line.asked) {
-                    (Some(answer), _) => bytes += answer.body.as_ref().map_or(0, String::len),
-                    (None, Some(asked)) => wanted.add_asked(asked.clone())?,
-                    (None, None) => {}
+                if start < CELLS_BYTES {
+                    self.cells.add_answer(answer.status, answer.body, &mut cells);
+                } else {
+                    add_gap(key, &mut cells);
                 }
-                looked.push((line, answer));
+                answered[line] = Some(start..cells.len());
+                read.push(key.as_str());
             }
             Ok(())
         })?;
-        let answered = looked.iter().filter_map(|(line, answer)| answer.as_ref().and(line.asked.as_ref()));
-        self.store.note_reads(self.source, &Vec::from_iter(answered.map(|it| it.key.as_str())), self.currency.began);
-        Ok(looked)
-    }
+        store.note_reads(self.source, &read, self.currency.began);
 
-    fn answer(&self, Asked { key, fields, .. }: &Asked) -> Result<Option<Cached>> {
-        let answer = self.store.cached(self.source, key)?.filter(|answer| self.currency.accepts(answer.freshness));
-        let is_for_others =
-            answer.is_some() && self.has_key_column && self.store.has_other_fields(self.source, key, fields)?;
-        Ok(answer.filter(|_| !is_for_others))
+        let mut drafted = Drafted::default();
+        for (SheetLine { before, asked, after }, answer) in lines.into_iter().zip(answered) {
+            drafted.text.extend(before.as_bytes());
+            let Some(after) = after else { continue };
+            match (answer, asked) {
+                (Some(answer), _) => drafted.text.extend(&cells[answer]),
+                (None, Some(asked)) => {
+                    add_gap(&asked.key, &mut drafted.text);
+                    drafted.unanswered.push(asked);
+                }
+                (None, None) => self.cells.add("", None, &mut drafted.text),
+            }
+            drafted.text.extend(after.as_bytes());
+            drafted.rows += 1;
+        }
+        Ok(drafted)
     }
 }
 
-fn write(rows: Vec<Looked>, cells: &mut Cells, file: &mut File) -> io::Result<()> {
-    let mut text = Vec::new();
-    for (SheetLine { before, asked, after }, answer) in rows {
-        text.extend(before.as_bytes());
-        let Some(after) = after else { continue };
-        cells.rows += 1;
-        match (asked, answer) {
-            (_, Some(answer)) => cells.add_answer(&answer, &mut text),
-            (Some(asked), None) => text.extend([&[GAP], asked.key.as_bytes(), &[GAP]].concat()),
-            (None, None) => cells.add("", None, &mut text),
-        }
-        text.extend(after.as_bytes());
-    }
-    file.write_all(&text)
+fn add_gap(key: &str, text: &mut Vec<u8>) {
+    text.extend([GAP].iter().chain(key.as_bytes()).chain(&[GAP]));
 }

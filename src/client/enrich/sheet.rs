@@ -9,10 +9,11 @@ use crate::client::selection::{Select, Selection, Syntax};
 use crate::client::{Asked, ClientError, Result};
 use crate::config::Source;
 use crate::input::{Input, InputError, Layout, Written};
-use crate::store::{Cached, ItemStatus};
+use crate::store::ItemStatus;
 
 const STATUS: &str = "eke_status";
-const CHUNK_ROWS: usize = 1000;
+/// The more keys are looked up together, the more of them share a page of the database.
+const CHUNK_ROWS: usize = 20_000;
 const CHUNK_BYTES: usize = 1 << 20;
 
 /// A file whose header has been read and checked.
@@ -39,7 +40,6 @@ pub struct Lines<'a> {
 /// Writes what is added to the rows.
 pub struct Cells {
     pub selection: Selection,
-    pub rows: u64,
     status_name: String,
     layout: Layout,
     /// All that stands above the first row.
@@ -79,7 +79,7 @@ impl<'a> Sheet<'a> {
         let when_empty = if is_array { Layout::JsonArray } else { Layout::JsonLines };
         let layout = table.as_ref().map_or(when_empty, |table| table.rows.layout());
         let (selection, header) = (Selection::new(selects, &taken)?, Vec::new());
-        let mut cells = Cells { selection, rows: 0, status_name, layout, header, encoding };
+        let mut cells = Cells { selection, status_name, layout, header, encoding };
         match (layout, &mut table) {
             (Layout::Csv { .. }, Some(table)) => cells.add_header(table.rows.written()),
             (Layout::JsonArray, _) => cells.header.push(b'['),
@@ -124,14 +124,14 @@ impl Iterator for Lines<'_> {
 
 impl Cells {
     /// Adds the selected cells and the status to a row.
-    pub fn add(&mut self, status: &str, body: Option<&str>, row: &mut Vec<u8>) {
+    pub fn add(&self, status: &str, body: Option<&str>, row: &mut Vec<u8>) {
         self.selection.add_cells(body, self.notation(), row);
         self.notation().add_text(&self.status_name, status, row);
     }
 
-    pub fn add_answer(&mut self, answer: &Cached, row: &mut Vec<u8>) {
-        match answer.status {
-            ItemStatus::Found => self.add("found", answer.body.as_deref(), row),
+    pub fn add_answer(&self, status: ItemStatus, body: Option<&str>, row: &mut Vec<u8>) {
+        match status {
+            ItemStatus::Found => self.add("found", body, row),
             ItemStatus::Missing | ItemStatus::Gone => self.add("missing", None, row),
         }
     }
