@@ -75,10 +75,13 @@ def litellm(folder: Path, upstream: str, key: str) -> Iterator[str]:
         "general_settings": {"master_key": key},
         "litellm_settings": {"telemetry": False},
     }
+    # It imports modules from two levels above its working folder, so that must be one of ours.
+    cwd = folder / "litellm/work"
+    cwd.mkdir(parents=True)
     (folder / "litellm.yaml").write_text(json.dumps(config))
     lists = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
     env = {"LITELLM_MODE": "PRODUCTION", "LITELLM_LOG": "ERROR"} | {f"LITELLM_LOCAL_{name}": "True" for name in lists}
     port = free_port()
     options = ["--host", "127.0.0.1", "--port", str(port), "--num_workers", str(os.cpu_count())]
-    with running([installed("litellm") / "litellm", "--config", folder / "litellm.yaml", *options], port, env):
+    with running([installed("litellm") / "litellm", "--config", folder / "litellm.yaml", *options], port, env, cwd):
         yield f"http://127.0.0.1:{port}"

@@ -47,10 +47,12 @@ def run(
 
 
 @contextmanager
-def running(command: Command, port: int | None = None, env: Mapping[str, str] | None = None) -> Iterator[int]:
+def running(
+    command: Command, port: int | None = None, env: Mapping[str, str] | None = None, cwd: Path | None = None
+) -> Iterator[int]:
     """Keeps a server running, from when it listens on `port`, and gives its process id."""
     with tempfile.TemporaryFile() as log:
-        child = subprocess.Popen(command, env={**os.environ, **(env or {})}, stdout=log, stderr=log)
+        child = subprocess.Popen(command, env={**os.environ, **(env or {})}, cwd=cwd, stdout=log, stderr=log)
 
         def check_alive() -> None:
             if child.poll() is not None:
