@@ -15,7 +15,9 @@ const ROOM_FOR_A_TOKEN: usize = 512;
 pub fn url_room(api: &Api, lookup: &Lookup) -> usize {
     // With no key at all, a parameter would be left out.
     let smallest = Values { keys: &["0".into()], ..Values::default() };
-    let fixed = render::url(&api.url, &lookup.request, &smallest).expect("any template takes the key 0").len();
+    // The path is not checked for dot segments, since with its fields blank `{field.name}.{field.ext}` is one.
+    let path = smallest.text(&lookup.request.path, Context::Path).expect("any template takes the key 0");
+    let fixed = render::url(&api.url, &path, &lookup.request, &smallest).expect("any template takes the key 0").len();
     let secrets = lookup.request.query.iter().filter(|it| it.value.holds_secret()).count() * ROOM_FOR_A_TOKEN;
     let token = api.auth.parameter().map_or(0, |name| name_size(name) + ROOM_FOR_A_TOKEN);
     MAX_URL_BYTES.saturating_sub(fixed + secrets + token)

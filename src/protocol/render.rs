@@ -105,11 +105,13 @@ pub fn fill(
         body = Some(text.replace("%20", "+").into_bytes());
         headers.entry(CONTENT_TYPE).or_insert(FORM);
     }
-    Ok(Request { method: template.method.clone(), url: url(base, template, values)?, headers, body, unfilled: None })
+    let url = url(base, &values.path(&template.path)?, template, values)?;
+    Ok(Request { method: template.method.clone(), url, headers, body, unfilled: None })
 }
 
-pub fn url(base: &Url, template: &Template, values: &Values) -> Result<String, String> {
-    let mut url = append(base, &values.path(&template.path)?);
+/// `path` is the template's path, already filled.
+pub fn url(base: &Url, path: &str, template: &Template, values: &Values) -> Result<String, String> {
+    let mut url = append(base, path);
     let joint = if url.contains('?') { "&" } else { "?" };
     write_parameters(&template.query, values, joint, &mut url).map(|()| url)
 }
