@@ -11,8 +11,10 @@ use flate2::write::GzEncoder;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::json;
 
+use super::output::ensure_not_own;
 use super::{Global, say, signals};
 use crate::client::{ClientError, Enrich, Enriched, Enriching, OutputDraft, Result, Select, Sheet, Verdict};
+use crate::config::Config;
 use crate::input;
 use crate::insight::figures::count;
 use crate::logging::escape_controls;
@@ -50,7 +52,8 @@ impl EnrichArgs {
         let config = global.load()?;
         let source = config.source(&self.source)?;
         let sheet = Sheet::open(input::open(&self.file)?, source, self.column.as_deref(), self.select)?;
-        let output = self.output.filter(|path| path != Path::new("-")).map(OutputFile::new).transpose()?;
+        let output = self.output.filter(|path| path != Path::new("-"));
+        let output = output.map(|path| OutputFile::new(path, &config)).transpose()?;
         let client = global.client_of(config.clone())?;
 
         let template = "{bar:30} {human_pos} of {human_len} keys, {eta} left {wide_msg}";
@@ -99,7 +102,8 @@ struct OutputFile(PathBuf);
 
 impl OutputFile {
     /// Refuses a place that cannot be written, before anything is paid for.
-    fn new(path: PathBuf) -> Result<OutputFile> {
+    fn new(path: PathBuf, config: &Config) -> Result<OutputFile> {
+        ensure_not_own(&path, config)?;
         let output = OutputFile(path.canonicalize().unwrap_or_else(|_| path.clone()));
         let checked = match fs::metadata(&path) {
             Ok(old) if !old.is_file() => Err(io::Error::new(ErrorKind::InvalidInput, "it is not a plain file")),

@@ -1,18 +1,23 @@
-//! Writes a command's output to a file that the user names, unless that would destroy a file that eke depends on.
+//! Decides whether a command may write to a file that the user names: not if eke depends on that file.
 
-use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use crate::client::{ClientError, Result};
 use crate::config::{Config, SecretSource};
 
-pub fn write(path: &Path, content: &str, config: &Config) -> Result<()> {
-    let refuse = |cause: &str| ClientError::Usage(format!("{}: {cause}", path.display()));
+/// Refuses the database, the config, and any file that the config names.
+pub fn ensure_not_own(path: &Path, config: &Config) -> Result<()> {
     if is_side_file(path, &config.database) || named_files(config).iter().any(|named| is_same_file(path, named)) {
-        return Err(refuse("is eke's own file, or one that its config names; write to another name"));
+        let cause = "is eke's own file, or one that its config names; write to another name";
+        return Err(ClientError::Usage(format!("{}: {cause}", path.display())));
     }
-    fs::write(path, content).map_err(|error| refuse(&format!("cannot be written: {error}")))
+    Ok(())
+}
+
+pub fn unwritable(path: &Path, error: io::Error) -> ClientError {
+    ClientError::Usage(format!("{}: cannot be written: {error}", path.display()))
 }
 
 fn named_files(config: &Config) -> Vec<PathBuf> {

@@ -1,5 +1,6 @@
 //! `report` and `doctor`.
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -45,7 +46,8 @@ impl ReportArgs {
             if path.as_os_str() == "-" {
                 return Ok(out.write_all(html.as_bytes()).map(|()| Verdict::Done)?);
             }
-            output::write(path, &html, &client.config)?;
+            output::ensure_not_own(path, &client.config)?;
+            fs::write(path, html).map_err(|error| output::unwritable(path, error))?;
             return global.done(&json!(report), &format!("wrote {}", path.display()));
         }
         if global.json {

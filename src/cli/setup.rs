@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::CommandFactory;
 use serde_json::json;
 
+use super::output::unwritable;
 use super::{Args, Global, say};
 use crate::client::{ClientError, Result, Verdict};
 use crate::config::presets;
@@ -48,11 +49,11 @@ pub struct ManArgs {
 impl InitArgs {
     pub fn run(self, global: &Global) -> Result<Verdict> {
         let (text, path) = (presets::starter(self.preset.as_deref())?, global.config.display());
-        let mut file = File::create_new(&global.config).map_err(|error| {
-            ClientError::Usage(match error.kind() {
-                ErrorKind::AlreadyExists => format!("{path} exists; edit it, or name another file with --config"),
-                _ => format!("{path}: cannot be written: {error}"),
-            })
+        let mut file = File::create_new(&global.config).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => {
+                ClientError::Usage(format!("{path} exists; edit it, or name another file with --config"))
+            }
+            _ => unwritable(&global.config, error),
         })?;
         file.write_all(text.as_bytes())?;
         say(&format!("wrote {path}; its comments say what to set and what to try"));
@@ -86,7 +87,7 @@ impl ManArgs {
         match self.folder {
             Some(folder) => fs::create_dir_all(&folder)
                 .and_then(|()| clap_mangen::generate_to(Args::command(), &folder))
-                .map_err(|error| ClientError::Usage(format!("{}: cannot be written: {error}", folder.display())))?,
+                .map_err(|error| unwritable(&folder, error))?,
             None => clap_mangen::Man::new(Args::command()).render(&mut io::stdout())?,
         }
         Ok(Verdict::Done)

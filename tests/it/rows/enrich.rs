@@ -81,6 +81,16 @@ fn a_long_hold_ends_the_run_and_leaves_the_input_as_it_was() {
 }
 
 #[test]
+fn a_path_may_join_two_fields_with_a_dot() {
+    let scene =
+        Scene::new("", "lookup = { path = '/things/{field.name}.{field.ext}' }", |_| Reply::json(json!({ "size": 7 })));
+    scene.write("files.csv", "name,ext\nlogo,png\n");
+    let enriched = scene.eke(&words("enrich things files.csv --select size=$.size")).ok();
+    assert_eq!(enriched.stdout, "name,ext,size,eke_status\nlogo,png,7,found\n");
+    scene.eke(&["forecast"]).ok();
+}
+
+#[test]
 fn a_row_that_fails_is_marked_and_is_not_paid_for_again() {
     let scene = places();
     scene.write("shops.csv", "street,city\nA,Bree\nA,Mordor\n");
@@ -111,6 +121,8 @@ fn what_cannot_work_is_refused_before_anything_is_paid_for() {
         ("--column id,body", "{field.NAME}"),
         ("--column id", "--select 'new_body=$'"),
         ("--column id --select n=$.n --output nowhere/out.csv", "cannot be written"),
+        ("--column id --select n=$.n --output eke.db", "eke's own file"),
+        ("--column id --select n=$.n --output ./eke.toml", "eke's own file"),
     ] {
         scene.eke(&words(&format!("enrich things ids.csv {options}"))).exits(2).says(cure);
     }
