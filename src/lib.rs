@@ -13,6 +13,7 @@ pub mod input;
 pub mod insight;
 pub mod logging;
 pub mod policy;
+pub mod program;
 pub mod protocol;
 pub mod server;
 pub mod store;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::client::{ClientError, Result};
-use crate::config::{Config, SecretSource};
+use crate::config::{Account, Config};
 
 /// Refuses the database, the config, and any file that the config names.
 pub fn ensure_not_own(path: &Path, config: &Config) -> Result<()> {
@@ -25,14 +25,11 @@ fn named_files(config: &Config) -> Vec<PathBuf> {
     files.extend(config.listen_token_file.clone());
     files.extend(config.callers.iter().filter_map(|caller| caller.key_file(&config.database)));
     files.extend(config.apis.iter().filter_map(|api| api.ca_file.clone()));
-    for account in config.apis.iter().flat_map(|api| &api.accounts) {
-        files.extend(account.files().cloned());
-        for secret in &account.secrets {
-            // Any word of a command may be its script, or the file that it reads.
-            if let SecretSource::Command { arguments, folder } = &secret.source {
-                files.extend(arguments.iter().map(|word| folder.join(word)));
-            }
-        }
+    let accounts = config.apis.iter().flat_map(|api| &api.accounts);
+    files.extend(accounts.clone().flat_map(Account::files).cloned());
+    for program in accounts.flat_map(|account| &account.secrets).filter_map(|secret| secret.source.program()) {
+        // Any word of a command may be its script, or the file that it reads.
+        files.extend(program.arguments.iter().map(|word| program.folder.join(word)));
     }
     files
 }

@@ -9,6 +9,7 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use super::{Figure, Placeholder, Reader, Template, Text};
+use crate::program::Program;
 
 #[derive(Clone, Debug, Default)]
 pub struct Account {
@@ -28,7 +29,7 @@ pub struct Account {
 
 impl Account {
     pub fn runs_command(&self) -> bool {
-        self.secrets.iter().any(|secret| matches!(secret.source, SecretSource::Command { .. }))
+        self.secrets.iter().any(|secret| secret.source.program().is_some())
     }
 
     /// The files that its secrets and its signing key are read from.
@@ -57,14 +58,20 @@ impl Secret {
 pub enum SecretSource {
     Env(String),
     File(PathBuf),
-    Command { arguments: Vec<String>, folder: PathBuf },
+    Command(Program),
+}
+
+impl SecretSource {
+    pub fn program(&self) -> Option<&Program> {
+        if let SecretSource::Command(program) = self { Some(program) } else { None }
+    }
 }
 
 /// A request whose response holds the account's token.
 #[derive(Debug)]
 pub struct Login {
     pub url: Url,
-    /// Never empty. A later one is sent only if the one before it was refused.
+    /// The ways to ask for a token, never empty. A later one is sent only if the one before it was refused.
     pub requests: Vec<(Template, Auth)>,
     pub token: Reader,
     pub lifetime: Figure<Duration>,

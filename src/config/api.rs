@@ -9,7 +9,7 @@ use http::HeaderMap;
 use jiff::{Span, ZonedDateTime};
 use url::{Host, Url};
 
-use super::{Account, Auth, CacheTerms, Condition, Connect, Coverage, GatewayTerms, Metering, Reader, WindowsBy};
+use super::{Account, Auth, Condition, Connect, Coverage, GatewayTerms, Metering, Reader, WindowsBy};
 use crate::time::parse_duration;
 
 #[derive(Clone, Debug)]
@@ -24,12 +24,12 @@ pub struct Api {
     pub timeout: Duration,
     /// The most bytes of one response, after decompression.
     pub max_response: u64,
-    /// Of responses that are not UTF-8.
+    /// The encoding of responses, if it is not UTF-8.
     pub charset: Option<&'static Encoding>,
     pub auth: Auth,
-    /// Those that hold no secret. The others are among each account's.
+    /// The headers that hold no secret. The others are in each `Account::headers`.
     pub headers: HeaderMap,
-    /// The cost of a call. A source's requests carry their own.
+    /// What one call costs. A source's requests have their cost in their template.
     pub cost: Cost,
     pub metering: Metering,
     pub upfront_cost: Option<Reader>,
@@ -43,7 +43,6 @@ pub struct Api {
     pub ca_file: Option<PathBuf>,
     pub proxy: Option<String>,
     pub gateway: GatewayTerms,
-    pub cache: CacheTerms,
     pub connect: Connect,
     /// Never empty.
     pub accounts: Vec<Account>,
@@ -193,10 +192,11 @@ pub enum Figure<T> {
 
 impl<T: Copy> Figure<T> {
     pub fn constant(&self) -> Option<T> {
-        match self {
-            Figure::Constant(value) => Some(*value),
-            Figure::Read(_) => None,
-        }
+        if let Figure::Constant(value) = self { Some(*value) } else { None }
+    }
+
+    pub fn reader(&self) -> Option<&Reader> {
+        if let Figure::Read(reader) = self { Some(reader) } else { None }
     }
 }
 
@@ -219,7 +219,7 @@ pub enum Counts {
     #[default]
     Cost,
     Requests,
-    /// How long each response took.
+    /// The time that each response took.
     Seconds,
     /// The window's own unit: the sum of those readers that give a value.
     Own(Vec<Reader>),
@@ -232,7 +232,7 @@ pub struct Rule {
     /// An empty list matches any status.
     pub status: Vec<u16>,
     pub condition: Option<Condition>,
-    /// `None` leaves that to the built-in reading.
+    /// What a matching response means. `None` leaves that to eke's built-in reading of the status.
     pub outcome: Option<Outcome>,
     pub cost: Option<f64>,
     pub wait: Option<Duration>,
@@ -240,7 +240,18 @@ pub struct Rule {
 }
 
 /// What became of a request, as the ledger names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
 #[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     InFlight,
@@ -265,7 +276,7 @@ impl Outcome {
         matches!(self, Outcome::Ok | Outcome::NotModified | Outcome::Missing)
     }
 
-    /// The same request may well succeed later, with nobody's help.
+    /// Whether the failure is temporary: the same request may well succeed later, with nobody's help.
     pub fn is_passing(self) -> bool {
         use Outcome::{Exhausted, Lost, NotReady, ServerError, Throttled, Timeout, Unsent};
         matches!(self, NotReady | Exhausted | Throttled | ServerError | Timeout | Unsent | Lost)

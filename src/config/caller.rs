@@ -23,7 +23,7 @@ pub struct Allowance {
     pub api: usize,
     /// Places in `Api::accounts`, in the order that the user wrote them. Never empty.
     pub accounts: Vec<usize>,
-    /// The user has named them, so an account that is added later is not among them.
+    /// Whether the config lists the accounts. If so, an account that is added later is not among them.
     pub is_listed: bool,
     pub budget: Option<Budget>,
 }
@@ -41,7 +41,8 @@ impl Caller {
         self.allowances.iter().find(|allowance| allowance.api == api)
     }
 
-    /// Something that eke makes for this caller. Beside `eke.db` it is `eke.callers/NAME.SUFFIX`, so that a copy of
+    /// The path of a file or folder that eke makes for this caller. Beside `eke.db` it is `eke.callers/NAME.SUFFIX`, so
+    /// that a copy of
     /// `eke.db*` takes no key along.
     pub fn file(&self, database: &Path, suffix: &str) -> PathBuf {
         database.with_extension("callers").join(format!("{}.{suffix}", self.name))

@@ -11,11 +11,12 @@ pub struct Connect {
     pub folder: Option<ClientFolder>,
 }
 
-/// For a client that takes a setting only from its own files: a changed copy of them, which a variable leads it to.
+/// For a client that takes a setting only from its own files. eke makes a changed copy of their folder, and points the
+/// variable `env` at the copy.
 #[derive(Clone, Debug)]
 pub struct ClientFolder {
     pub env: String,
-    /// Of the user's own, within `~/.config`.
+    /// The name of the user's own folder, within `~/.config`.
     pub name: String,
     pub files: Vec<ClientFile>,
 }
@@ -31,7 +32,7 @@ pub struct ClientFile {
 }
 
 impl Connect {
-    /// Its clients cannot use the socket.
+    /// Whether the clients need the gateway's URL, as they cannot use its socket.
     pub fn needs_url(&self) -> bool {
         self.env.iter().any(|(_, value)| value.contains("{url}"))
     }

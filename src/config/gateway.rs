@@ -1,4 +1,5 @@
-//! The keys of `[api.NAME]` that bear on calls only: how they use the pool, and the vendor's streams and refusals.
+//! The keys of `[api.NAME]` that bear only on calls, which come from the gateway or `eke call`: how they choose an
+//! account, how they are cached, and what the vendor's streams and refusals look like.
 
 use std::time::Duration;
 
@@ -14,16 +15,23 @@ pub struct GatewayTerms {
     pub is_interchangeable: bool,
     /// The longest that a request waits for an account, or for its caller's budget.
     pub wait: Duration,
-    /// The address that unchanged clients know, where the api's `url` is another.
+    /// The preset's `url`, if the config sets another. Clients that are not configured still ask for that address.
     pub preset_url: Option<Url>,
     /// The origins that its downloads are redirected to.
     pub download_hosts: Vec<Url>,
     /// Where a request names the conversation that it belongs to.
     pub conversation: Option<Reader>,
-    /// Open streams count toward `concurrency`, as they do where that is written down.
+    /// Whether open streams count toward `concurrency`. They do only if the config sets `concurrency` itself.
     pub counts_streams: bool,
     pub streams: Vec<StreamForm>,
     pub refusals: Vec<RefusalForm>,
+    /// How long an answer is given again without asking the vendor.
+    pub cache_ttl: Option<Duration>,
+    /// The most bytes that this api's answers take of the cache.
+    pub cache_size: u64,
+    /// The length of the vendor's pages when a request names none, and the longest that it gives.
+    pub usual_page: Option<usize>,
+    pub longest_page: usize,
 }
 
 /// The event streams of the paths that end in `path`.
@@ -32,7 +40,7 @@ pub struct StreamForm {
     pub path: String,
     /// A whole stream has an event with one of these as its name, its `type` or its data.
     pub last: Vec<String>,
-    /// The members that lead to the flag which makes the stream tell its usage.
+    /// The path, in a request's body, of the flag that makes the stream report its usage.
     pub usage_option: Vec<String>,
 }
 

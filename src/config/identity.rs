@@ -1,4 +1,4 @@
-//! Hashes that tell whether a stored answer, mark or position still belongs to the config.
+//! Hashes that tell whether a stored answer, watermark or paging position still belongs to the config.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,8 @@ use serde_json::json;
 use super::{Api, Source, stable_hash};
 
 impl Api {
-    /// Of its `url` and `headers`, either of which may choose the tenant. Every request's hash includes it.
+    /// A hash of the api's `url` and `headers`, either of which may choose the tenant. Every request's hash includes
+    /// it.
     pub fn endpoint_hash(&self) -> u64 {
         let headers: BTreeMap<_, _> =
             self.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();

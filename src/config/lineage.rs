@@ -6,7 +6,7 @@ use super::{Condition, Config, Reader, Source, Template};
 pub struct Lineage {
     /// The index of the parent in `Config::sources`.
     pub parent: usize,
-    /// With none, the parent's key.
+    /// Reads the child's scopes or keys from a parent's item. With none, the parent's own key is used.
     pub key: Option<Reader>,
     pub fields: Vec<(String, Reader)>,
     pub condition: Option<Condition>,
@@ -30,7 +30,7 @@ impl Source {
 }
 
 impl Config {
-    /// Each comes after its parent.
+    /// The places of a source's children, their children and so on, each after its parent.
     pub fn descendants(&self, place: usize) -> Vec<usize> {
         let (mut family, mut next) = (self.sources[place].children.clone(), 0);
         while let Some(&member) = family.get(next) {
@@ -40,7 +40,7 @@ impl Config {
         family
     }
 
-    /// The parent comes first.
+    /// The places of a source's parent, that one's parent and so on.
     pub fn ancestors(&self, place: usize) -> impl Iterator<Item = usize> {
         let parent = |place: &usize| Some(self.sources[*place].from.as_ref()?.parent);
         std::iter::successors(parent(&place), parent)

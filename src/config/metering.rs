@@ -6,7 +6,7 @@ use super::{Json, Meter, Prices, Reader};
 
 #[derive(Clone, Debug, Default)]
 pub struct Metering {
-    /// The beginnings of paths that hold names, the longest first.
+    /// Patterns that say which segments of a path are names or ids, the longest first.
     pub endpoints: Vec<Vec<Segment>>,
     /// Where a response, or a request, names its model.
     pub model: Option<Reader>,
@@ -18,7 +18,7 @@ pub struct Metering {
 /// The field that tells what a GraphQL query costs, if the query asks for it.
 #[derive(Clone, Debug)]
 pub struct GraphqlCost {
-    /// From the root of the query down.
+    /// The fields that lead to it, from the root of the query down.
     pub fields: Vec<String>,
     pub reader: Reader,
 }
@@ -33,7 +33,7 @@ pub enum Segment {
     Rest,
 }
 
-/// What is the same for all requests of a template. `protocol` works it out once.
+/// What all requests of one template have in common. `protocol` works it out once, at the first request.
 #[derive(Debug)]
 pub struct Outline {
     pub endpoint: Arc<str>,

@@ -1,8 +1,9 @@
 //! The config file as checked types. Whatever is in them is valid, and has its defaults filled in.
+//!
+//! One part refers to another by its *place*: its index in a list such as `Config::sources` or `Api::accounts`.
 
 mod account;
 mod api;
-mod cache;
 mod caller;
 mod connect;
 mod gateway;
@@ -28,7 +29,6 @@ use std::time::Duration;
 
 pub use account::*;
 pub use api::*;
-pub use cache::*;
 pub use caller::*;
 pub use connect::*;
 pub use gateway::*;

@@ -1,14 +1,11 @@
-//! Where the findings of `doctor` are told.
+//! `[notify]`: the channels that are told of `doctor`'s findings.
 
-use std::path::PathBuf;
+use crate::program::Program;
 
-#[derive(Clone, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Clone, Debug, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Channel {
-    Command {
-        arguments: Vec<String>,
-        folder: PathBuf,
-    },
+    Command(Program),
     /// The URL is a secret, so the config has only the name of the variable that holds it.
     Webhook {
         variable: String,

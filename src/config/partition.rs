@@ -22,7 +22,7 @@ pub enum WindowsBy {
 pub struct Partition(ArrayString<64>);
 
 impl Partition {
-    /// Clients choose these, so one that is long or not fit to be shown is known by its hash.
+    /// A client can send any value, so one that is long or not printable is replaced by its hash.
     pub fn new(value: &str) -> Partition {
         match ArrayString::from(value) {
             Ok(plain) if !value.is_empty() && value.bytes().all(|byte| matches!(byte, b' '..=b'~')) => Partition(plain),
@@ -30,7 +30,7 @@ impl Partition {
         }
     }
 
-    /// Of the requests in which `windows_by` finds no value.
+    /// The partition of the requests in which `windows_by` finds no value.
     pub fn other() -> Partition {
         Partition::new("(other)")
     }
@@ -61,7 +61,7 @@ impl fmt::Display for Partition {
 pub struct Coverage {
     /// The values that it applies to. An empty list is all of them.
     pub only: Vec<Partition>,
-    /// It is one window, or one wait, for all values together.
+    /// All values share one window, or one wait.
     pub is_whole_account: bool,
 }
 

@@ -30,7 +30,7 @@ pub struct Source {
     pub budget: Option<Budget>,
     pub lookup: Option<Lookup>,
     pub download: Option<Download>,
-    /// They come before those of its api.
+    /// Rules that are tried before those of its api.
     pub rules: Vec<Rule>,
     pub from: Option<Lineage>,
     /// The sources whose `from` names this one, as indexes into `Config::sources`.
@@ -135,7 +135,8 @@ impl Template {
 #[derive(Debug)]
 pub struct Lookup {
     pub request: Template,
-    /// Written with `{key}`, or only with fields: `items` is the item itself, and `batch` is 1.
+    /// Whether it asks for one key at a time, with `{key}` or only with fields. `items` is then the item itself, and
+    /// `batch` is 1.
     pub is_single: bool,
     pub batch: usize,
     pub separator: String,
@@ -161,7 +162,7 @@ pub struct Download {
     pub is_size_known: bool,
     /// Whether the request or the key holds `{scope}`, or a parent gives it scopes.
     pub is_scoped: bool,
-    /// Equal items share a key, so a `total` counts more than are kept.
+    /// Whether the key holds `{content}`. Equal items then share a key, so a `total` may count more than are kept.
     pub is_keyed_by_content: bool,
     pub paging: Paging,
     pub more: Option<More>,

@@ -74,6 +74,15 @@ impl Text {
         self.0.iter().filter_map(|piece| if let Piece::Slot(placeholder, _) = piece { Some(placeholder) } else { None })
     }
 
+    pub fn literals(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|piece| if let Piece::Literal(text) = piece { Some(text.as_str()) } else { None })
+    }
+
+    /// The text with `stand_in` for each placeholder.
+    pub fn with_each_slot(&self, stand_in: &str) -> String {
+        self.0.iter().map(|piece| if let Piece::Literal(text) = piece { text } else { stand_in }).collect()
+    }
+
     /// The names of the fields that it holds.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.placeholders().filter_map(Placeholder::field_name)
@@ -81,8 +90,7 @@ impl Text {
 
     /// Each `{word}` in it that is no placeholder, and so is sent as it stands.
     pub fn braced_words(&self) -> impl Iterator<Item = &str> {
-        let literals = self.0.iter().filter_map(|it| if let Piece::Literal(text) = it { Some(text) } else { None });
-        let words = literals.flat_map(|text| text.split('{').skip(1).filter_map(|rest| rest.split_once('}')));
+        let words = self.literals().flat_map(|text| text.split('{').skip(1).filter_map(|rest| rest.split_once('}')));
         words.filter(|(_, after)| !after.starts_with('}')).map(|(word, _)| word)
     }
 

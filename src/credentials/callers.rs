@@ -50,7 +50,7 @@ impl CallerKeys {
     }
 }
 
-/// The key itself. It is made first if it is eke's to make.
+/// Reads a caller's key. If the config names none, eke makes one the first time.
 pub fn caller_key(caller: &Caller, database: &Path) -> Result<String, ConfigError> {
     let refuse = |cause: String| ConfigError(format!("caller {} has no key: {cause}", caller.name));
     let own = caller.file(database, "key");
@@ -61,7 +61,7 @@ pub fn caller_key(caller: &Caller, database: &Path) -> Result<String, ConfigErro
 }
 
 fn make(path: &Path) -> io::Result<()> {
-    path.parent().into_iter().try_for_each(|folder| DirBuilder::new().recursive(true).mode(0o700).create(folder))?;
+    DirBuilder::new().recursive(true).mode(0o700).create(path.parent().expect("a caller's file is in a folder"))?;
     secret::make_secret(path, secret::KEY_PREFIX)
 }
 
@@ -69,14 +69,14 @@ fn read(source: SecretSource) -> Result<String, String> {
     secret::read_any(&Secret { placeholder: Placeholder::Token, source, renewed: None }, &AtomicBool::new(false))
 }
 
-/// The secrets that open something else, each with its owner, as far as they can be read without running a command.
+/// The listener's and the accounts' secrets, each with its owner's name. Those that need a command are left out.
 fn other_secrets(config: &Config) -> impl Iterator<Item = (String, String)> {
     let accounts = config.apis.iter().flat_map(|api| api.accounts.iter().map(move |account| (api, account)));
     let secrets = accounts.flat_map(|(api, account)| {
         account.secrets.iter().map(|secret| (format!("account {}/{}", api.name, account.name), secret.source.clone()))
     });
     iter::once(("the listener".to_owned(), SecretSource::File(secret::listener_secret_file(config))))
-        .chain(secrets.filter(|(_, source)| !matches!(source, SecretSource::Command { .. })))
+        .chain(secrets.filter(|(_, source)| source.program().is_none()))
         .filter_map(|(owner, source)| Some((owner, read(source).ok()?)))
 }
 

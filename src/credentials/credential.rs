@@ -31,7 +31,7 @@ struct State {
     has_looked_back: bool,
 }
 
-/// The answer for all who ask before `until`.
+/// A failure to get a token. Until `until` it is repeated to all who ask, and nothing is tried again.
 struct Failure {
     cause: NoToken,
     wait: Duration,
@@ -43,7 +43,7 @@ impl Credential {
         Credential { issuer, state: Mutex::default() }
     }
 
-    /// If the user has changed a secret, the token that went with the old one is dropped.
+    /// See `Keyring::fingerprint`. If the user has changed a secret, the token that went with the old one is dropped.
     pub fn fingerprint(&self) -> Option<Result<u64, String>> {
         let account = self.issuer.account();
         if account.runs_command() && account.login.is_none() {
@@ -91,7 +91,7 @@ impl Credential {
         state.token.as_ref().is_some_and(|token| token.differs_from(refused))
     }
 
-    /// Asking costs nothing, and gives a different token only if someone put it there.
+    /// With no command and no login, getting the token only reads a variable or a file, so it may be repeated freely.
     fn is_free_to_ask(&self) -> bool {
         !self.issuer.account().runs_command() && self.issuer.account().login.is_none()
     }

@@ -8,10 +8,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::auth::TokenStamp;
 use super::jwt::SigningKey;
-use super::renewal::{self, Draft};
+use super::renewal::{self, Replacement};
 use super::token::{Lifetime, LoginGrant, Token};
 use super::{Scrubber, secret};
-use crate::config::{Account, Api, Auth, Login, Placeholder, Reader, Secret, SecretSource, Text, stable_hash};
+use crate::config::{Account, Api, Auth, Login, Placeholder, Reader, Secret, Text, stable_hash};
 use crate::http::Transport;
 use crate::protocol::{Exchange, LoginResponse, SecretValues, login_request};
 use crate::time::Time;
@@ -20,7 +20,7 @@ pub struct Issuer {
     api: Arc<Api>,
     account: usize,
     scrubber: Arc<Scrubber>,
-    /// To the login's origin.
+    /// For requests to the login's origin, if the account has a login.
     transport: Option<Transport>,
     grant_file: PathBuf,
     is_aborted: AtomicBool,
@@ -36,7 +36,7 @@ pub struct Supplied {
 #[derive(Clone)]
 pub struct NoToken {
     pub error: String,
-    /// Of the secrets that a login failed with. `None` if they could not even be read.
+    /// The fingerprint of the secrets that a login failed with. `None` if they could not even be read.
     pub fingerprint: Option<u64>,
 }
 
@@ -68,14 +68,16 @@ impl Issuer {
     pub fn abort(&self) {
         self.is_aborted.store(true, Ordering::Relaxed);
         // Breaking off a login that renews a secret would lose the new one.
-        if self.renewed().next().is_none() {
-            self.transport.iter().for_each(Transport::abort);
+        if let Some(transport) = &self.transport
+            && self.renewed().next().is_none()
+        {
+            transport.abort();
         }
     }
 
     /// All that is wrong with the account's variables and files. Runs no command, and uses no network.
     pub fn faults(&self) -> Vec<String> {
-        let secrets = self.account().secrets.iter().filter(|it| !matches!(it.source, SecretSource::Command { .. }));
+        let secrets = self.account().secrets.iter().filter(|it| it.source.program().is_none());
         let unread = secrets.filter_map(|secret| self.read(secret).err());
         let unwritable = self.renewed().filter_map(|(_, file, _)| renewal::check(file).err());
         unread.chain(self.key().err()).chain(unwritable).map(|cause| self.absent(&cause)).collect()
@@ -108,7 +110,8 @@ impl Issuer {
 
     /// Renewed secrets are replaced on disk and in `supplied`, even if no token comes with them.
     fn log_in(&self, login: &Login, supplied: &mut Supplied) -> Result<LoginGrant, String> {
-        let drafts: Vec<_> = self.renewed().map(|(_, file, _)| Draft::new(file)).collect::<Result<_, _>>()?;
+        let replacements: Vec<_> =
+            self.renewed().map(|(_, file, _)| Replacement::new(file)).collect::<Result<_, _>>()?;
         let asked_at = Time::now();
         let mut secrets = supplied.secrets.clone();
         if let (Some(key), Some(jwt)) = (&supplied.key, &login.jwt) {
@@ -122,11 +125,11 @@ impl Issuer {
         let is_success = (200..300).contains(&response.status);
         let read = |reader| response.text(reader).filter(|_| is_success).map(|text| secret::checked(text.as_bytes()));
 
-        for ((placeholder, _, reader), draft) in self.renewed().zip(drafts) {
+        for ((placeholder, _, reader), replacement) in self.renewed().zip(replacements) {
             // A server that leaves it out means that the old one still serves.
             if let Some(Ok(new)) = read(reader) {
                 self.set(&mut supplied.secrets, placeholder, &new);
-                draft.commit(&new)?;
+                replacement.commit(&new)?;
             }
         }
         let token = read(&login.token).unwrap_or_else(|| {
@@ -187,7 +190,9 @@ impl Issuer {
         secrets: &SecretValues,
     ) -> Result<TokenStamp, String> {
         let stamp = TokenStamp::new(auth, headers, secrets)?;
-        stamp.encoded.iter().for_each(|encoded| self.learn(role, encoded));
+        if let Some(encoded) = &stamp.encoded {
+            self.learn(role, encoded);
+        }
         Ok(stamp)
     }
 

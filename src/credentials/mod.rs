@@ -2,7 +2,6 @@
 
 mod auth;
 mod callers;
-mod command;
 mod credential;
 mod issuer;
 mod jwt;

@@ -1,7 +1,8 @@
 //! Replaces a secret on disk that a login uses up, such as a refresh token that works once.
 //!
-//! Losing the new value would lock the user out. So its space is taken before the login is sent, in a draft beside the
-//! file, and a draft that a killed process had filled is put in place before the next login.
+//! Losing the new value would lock the user out. So disk space for it is taken before the login is sent, in a
+//! replacement file beside the old one. A replacement that a killed process had filled is put in place before the next
+//! login.
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
@@ -14,7 +15,7 @@ use rustix::fs::{Access, access};
 use super::secret::{MAX_SECRET_BYTES, checked, read_file};
 
 /// The replacement of one file. Dropping it unused leaves the file as it was.
-pub struct Draft {
+pub struct Replacement {
     file: File,
     target: PathBuf,
     is_filled: bool,
@@ -30,7 +31,7 @@ pub fn lock<'a>(files: impl Iterator<Item = &'a PathBuf>) -> Vec<File> {
     let locks = folders.iter().filter_map(|folder| File::open(folder).ok().filter(|folder| folder.lock().is_ok()));
     let locks = locks.collect();
     for file in &files {
-        recover(file).unwrap_or_else(|error| log::warn!("{} stays as it is: {error}", draft_of(file).display()));
+        recover(file).unwrap_or_else(|error| log::warn!("{} stays as it is: {error}", replacement_of(file).display()));
     }
     locks
 }
@@ -41,18 +42,18 @@ pub fn check(file: &Path) -> Result<(), String> {
     access(folder_of(&file), Access::WRITE_OK).map_err(|error| unwritable(&file, &error.into()))
 }
 
-impl Draft {
-    pub fn new(target: &Path) -> Result<Draft, String> {
+impl Replacement {
+    pub fn new(target: &Path) -> Result<Replacement, String> {
         let reserve = || {
             // A link to the file stays a link.
             let target = target.canonicalize()?;
             let old = fs::metadata(&target)?;
-            let file = File::options().write(true).create_new(true).mode(0o600).open(draft_of(&target))?;
-            let draft = Draft { file, target, is_filled: false };
+            let file = File::options().write(true).create_new(true).mode(0o600).open(replacement_of(&target))?;
+            let replacement = Replacement { file, target, is_filled: false };
             // Only root may give a file away, and only root could take it from its owner by accident.
-            fchown(&draft.file, Some(old.uid()), Some(old.gid())).ok();
-            draft.file.set_permissions(old.permissions())?;
-            draft.file.write_all_at(&[b' '; MAX_SECRET_BYTES], 0).map(|()| draft)
+            fchown(&replacement.file, Some(old.uid()), Some(old.gid())).ok();
+            replacement.file.set_permissions(old.permissions())?;
+            replacement.file.write_all_at(&[b' '; MAX_SECRET_BYTES], 0).map(|()| replacement)
         };
         reserve().map_err(|error| unwritable(target, &error))
     }
@@ -70,30 +71,30 @@ impl Draft {
     }
 }
 
-impl Drop for Draft {
+impl Drop for Replacement {
     fn drop(&mut self) {
         if !self.is_filled {
             // If this fails, the next login removes it.
-            fs::remove_file(draft_of(&self.target)).ok();
+            fs::remove_file(replacement_of(&self.target)).ok();
         }
     }
 }
 
 fn recover(file: &Path) -> io::Result<()> {
-    let draft = draft_of(file);
-    let Ok(left) = fs::metadata(&draft) else { return Ok(()) };
-    // A file that is newer than the draft holds what the user has put there since.
+    let replacement = replacement_of(file);
+    let Ok(left) = fs::metadata(&replacement) else { return Ok(()) };
+    // A file that is newer than the replacement holds what the user has put there since.
     let is_newer = left.modified()? >= fs::metadata(file)?.modified()?;
-    let is_filled = read_file(&draft).and_then(|bytes| checked(&bytes)).is_ok();
-    if is_newer && is_filled { put_in_place(file) } else { fs::remove_file(draft) }
+    let is_filled = read_file(&replacement).and_then(|bytes| checked(&bytes)).is_ok();
+    if is_newer && is_filled { put_in_place(file) } else { fs::remove_file(replacement) }
 }
 
 fn put_in_place(file: &Path) -> io::Result<()> {
-    fs::rename(draft_of(file), file)?;
+    fs::rename(replacement_of(file), file)?;
     File::open(folder_of(file))?.sync_all()
 }
 
-fn draft_of(file: &Path) -> PathBuf {
+fn replacement_of(file: &Path) -> PathBuf {
     file.with_added_extension("eke-new")
 }
 

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
@@ -10,7 +11,6 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use tempfile::NamedTempFile;
 
-use super::command;
 use crate::config::{Config, Secret, SecretSource};
 use crate::store::side_file;
 
@@ -23,7 +23,8 @@ const COMMAND_TIME_LIMIT: Duration = Duration::from_secs(30);
 /// What the keys that eke makes for callers begin with.
 pub const KEY_PREFIX: &str = "eke_caller_";
 
-/// An account's secret. `eke connect` puts a caller's key in the variables that vendors' tokens are usually in.
+/// Reads an account's secret, and refuses a caller's key in its place: `eke connect` exports such keys under the names
+/// that vendors' tokens usually have.
 pub fn read(secret: &Secret, is_aborted: &AtomicBool) -> Result<String, String> {
     let value = read_any(secret, is_aborted)?;
     let refusal =
@@ -31,7 +32,7 @@ pub fn read(secret: &Secret, is_aborted: &AtomicBool) -> Result<String, String> 
     if value.starts_with(KEY_PREFIX) { Err(refusal.into()) } else { Ok(value) }
 }
 
-/// The error gives the place, the cause and the cure.
+/// Reads any secret, a caller's key included. The error gives the place, the cause and the cure.
 pub fn read_any(secret: &Secret, is_aborted: &AtomicBool) -> Result<String, String> {
     let (noun, key) = if secret.placeholder.secret_name().is_some() { ("secret", "the ") } else { ("token", "token_") };
     let (place, bytes, cure) = match &secret.source {
@@ -44,12 +45,10 @@ pub fn read_any(secret: &Secret, is_aborted: &AtomicBool) -> Result<String, Stri
             let cure = format!("put the {noun}, and nothing else, in it");
             (format!("{key}file {}", path.display()), read_file(path), cure)
         }
-        SecretSource::Command { arguments, folder } => {
-            let bytes = command::output(arguments, folder, MAX_READ, COMMAND_TIME_LIMIT, is_aborted);
-            // Its other arguments may be secret.
-            let program = arguments.first().map_or("", String::as_str);
+        SecretSource::Command(program) => {
+            let bytes = program.run(Stdio::null(), MAX_READ, COMMAND_TIME_LIMIT, is_aborted);
             let cure = format!("run it by hand; it must print the {noun} and nothing else");
-            (format!("{key}command `{program}`"), bytes, cure)
+            (format!("{key}command `{}`", program.name()), bytes, cure)
         }
     };
     bytes.and_then(|bytes| checked(&bytes)).map_err(|cause| format!("{place} {cause}; {cure}"))
@@ -76,7 +75,8 @@ pub fn listener_secret_file(config: &Config) -> PathBuf {
     config.listen_token_file.clone().unwrap_or_else(|| side_file(&config.database, "token"))
 }
 
-/// The file appears whole and for its owner only. Of two processes that make it at once, the first wins.
+/// Writes a new random secret. The file appears whole, and only its owner can read it. Of two processes that make it at
+/// once, the first wins.
 pub fn make_secret(path: &Path, prefix: &str) -> io::Result<()> {
     let mut random = [0; 32];
     getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;

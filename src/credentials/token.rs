@@ -17,7 +17,7 @@ use crate::time::Time;
 pub struct Token {
     pub secrets: SecretValues,
     pub stamp: TokenStamp,
-    /// Of what the user supplied. It is stored, so it has too few bits to give a secret away.
+    /// A hash of the secrets that the user supplied. It is stored, so it has too few bits to give a secret away.
     pub fingerprint: u64,
     pub lifetime: Option<Lifetime>,
     pub has_worked: AtomicBool,

@@ -13,7 +13,7 @@ use super::forward::{Asker, Relayed, RelayedBody, Undelivered, forward};
 use super::order::Order;
 use crate::config::{Account, Config, stable_hash};
 use crate::protocol::Response;
-use crate::protocol::caching::{self, CacheKey, cache_key, demands_asking, forbids_storing, varied};
+use crate::protocol::caching::{self, CacheKey, cache_key, demands_revalidation, forbids_storing, varied};
 use crate::store::StoredHead;
 use crate::time::Time;
 use crate::worker::WorkerHandle;
@@ -80,7 +80,7 @@ impl Cache {
         asker: &mut dyn Asker,
     ) -> Result<Relayed, Undelivered> {
         let writing = self.traffic.begin_write(&order.api.name);
-        if order.api.cache.ttl.is_some() {
+        if order.api.gateway.cache_ttl.is_some() {
             self.file.visit(config, |responses| responses.end_freshness(&order.api.name));
         }
         let mut answer = forward(worker, order, asker)?;
@@ -94,7 +94,7 @@ impl Cache {
 impl Read<'_> {
     fn answer(&self, worker: &WorkerHandle, order: &mut Order, asker: &mut dyn Asker) -> Result<Relayed, Undelivered> {
         let (is_own_copy, must_ask) =
-            (caching::is_conditional(&order.call.headers), demands_asking(&order.call.headers));
+            (caching::is_conditional(&order.call.headers), demands_revalidation(&order.call.headers));
         let copy = self.find(order, is_own_copy);
         if let Some(age) =
             copy.as_ref().filter(|_| !is_own_copy && !must_ask).and_then(|it| self.age_if_fresh(order, it))
@@ -142,7 +142,7 @@ impl Read<'_> {
 
     /// In seconds.
     fn age_if_fresh(&self, order: &Order, copy: &Stored) -> Option<u64> {
-        let (ttl, fetched_at) = (order.api.cache.ttl?, copy.head.fetched_at?);
+        let (ttl, fetched_at) = (order.api.gateway.cache_ttl?, copy.head.fetched_at?);
         (fetched_at..fetched_at + ttl).contains(&self.began_at).then(|| (self.began_at - fetched_at).as_secs())
     }
 
@@ -184,11 +184,11 @@ impl Read<'_> {
     fn keep(&self, order: &Order, answer: &Relayed, stored: Option<&StoredHead>) -> bool {
         let (Order { api, call, .. }, headers) = (order, &answer.headers);
         let (RelayedBody::Whole(body), 200, None) = (&answer.body, answer.status, &answer.error) else { return false };
-        let may_be_fresh = api.cache.ttl.is_some()
-            && !demands_asking(headers)
+        let may_be_fresh = api.gateway.cache_ttl.is_some()
+            && !demands_revalidation(headers)
             && !(call.method == Method::POST && caching::has_graphql_errors(body));
         let is_useful = may_be_fresh || stored.is_some() || caching::can_revalidate(api, call, headers, body);
-        let most = [api.cache.size.unwrap_or(u64::MAX), self.config.cache_size];
+        let most = [api.gateway.cache_size, self.config.cache_size];
         let fits = most.iter().all(|most| (body.len() as u64) < *most);
         if !is_useful || forbids_storing(&call.headers) || forbids_storing(headers) || !fits {
             return false;

@@ -56,7 +56,8 @@ impl<'a> Asked<'a> {
         }
     }
 
-    /// Where `items` is `$` or `$.data`, something stands there even when the query failed.
+    /// Whether `node` is only the envelope of a failed query. Where `items` is `$` or `$.data`, something stands there
+    /// even then.
     fn is_only_wrapping(&self, node: Node) -> bool {
         self.errors.iter().any(|error| match self.response.json.member("data").filter(|data| !data.is_null()) {
             Some(data) => node.holds(data) && data.values().any(|field| field.is_null() && concerns(error, field)),
@@ -75,14 +76,14 @@ impl<'a> Asked<'a> {
             Matching::Key | Matching::Name => self.by_label(&entries)?,
         };
         let has_more = link::next(self.response.headers).map(|_| "the answer has a next page".to_owned());
-        // An error inside an item or a key's null says nothing about the other keys.
+        // An error that lies inside one item, or at one key's null, says nothing about the other keys.
         let is_placed = |error: &Error| matches.iter().flatten().any(|node| concerns(error, *node));
         let is_absence = |error: &Error| {
             error.is_not_found && !error.is_deeper && (error.is_in_list || error.place.is_none() && self.has_data())
         };
         let general = self.errors.iter().find(|error| !is_absence(error) && !is_placed(error));
-        let doubt = general.map(|error| error.message.to_string()).or(self.complaint.map(Complaint::words));
-        let doubt = doubt.or(mismatch).or(has_more);
+        let uncertainty = general.map(|error| error.message.to_string()).or(self.complaint.map(Complaint::words));
+        let uncertainty = uncertainty.or(mismatch).or(has_more);
         let absentees: HashSet<_> = self.complaint.into_iter().flat_map(Complaint::absentees).map(Node::text).collect();
         let nulls = entries.iter().filter(|entry| entry.node.is_null()).count();
         let denials = nulls.max(self.errors.iter().filter(|error| is_absence(error)).count());
@@ -93,9 +94,9 @@ impl<'a> Asked<'a> {
             _ if absentees.contains(key.as_str()) => Answer::Item(Item::missing(self.source)),
             null => {
                 let own = || self.errors.iter().filter(move |error| null.is_some_and(|null| concerns(error, null)));
-                match (own().find(|error| !error.is_not_found || error.is_deeper), &doubt) {
+                match (own().find(|error| !error.is_not_found || error.is_deeper), &uncertainty) {
                     (Some(error), _) => self.unsure(&error.message),
-                    (None, Some(doubt)) if own().next().is_none() => self.unsure(doubt),
+                    (None, Some(uncertainty)) if own().next().is_none() => self.unsure(uncertainty),
                     (None, _) if null.is_none() && may_be_cut => Answer::LeftOut,
                     (None, _) => Answer::Item(Item::missing(self.source)),
                 }

@@ -7,7 +7,8 @@ use super::json::{Document, Node};
 use super::{Call, link, standard_windows};
 use crate::config::{Api, Figure, Place, stable_hash};
 
-/// Headers that say who asks or how to cache, and not what is asked for. One counts again where `Vary` names it.
+/// Headers that say who asks or how to cache, and not what is asked for, so they are no part of a request's key. One
+/// that a response's `Vary` names is compared all the same. A name that ends in `-` is a prefix.
 #[rustfmt::skip]
 const INCIDENTAL: &[&str] = &[
     "accept-encoding", "baggage", "cache-control", "content-length", "date", "if-modified-since", "if-none-match", "pragma",
@@ -48,12 +49,12 @@ pub fn forbids_storing(headers: &HeaderMap) -> bool {
     has_directive(headers, "no-store") || words(headers, header::VARY).any(|name| name == "*")
 }
 
-/// A request with these headers wants the vendor asked, and a response with them may not be used unless it is.
-pub fn demands_asking(headers: &HeaderMap) -> bool {
+/// Whether a request forbids an answer from the cache, or a response forbids its reuse without revalidation.
+pub fn demands_revalidation(headers: &HeaderMap) -> bool {
     ["no-cache", "no-store"].iter().any(|directive| has_directive(headers, directive))
 }
 
-/// The client has a copy of its own, or wants only a part.
+/// Whether the client has a copy of its own to compare, or wants only a part of the body.
 pub fn is_conditional(request: &HeaderMap) -> bool {
     request.keys().any(|name| name.as_str().starts_with("if-") || name == header::RANGE)
 }
@@ -74,13 +75,9 @@ pub fn can_revalidate(api: &Api, call: &Call, headers: &HeaderMap, body: &[u8]) 
 /// The headers that still hold later: none that tells the quota or the time, or that was meant for one client.
 pub fn lasting_headers(api: &Api, headers: &HeaderMap) -> HeaderMap {
     let readers = api.windows.iter().flat_map(|window| {
-        let limit = if let Some(Figure::Read(reader)) = &window.limit { Some(reader) } else { None };
-        let length = if let Some(Figure::Read(reader)) = &window.length { Some(reader) } else { None };
-        [&window.remaining, &window.used, &window.used_percent, &window.reset]
-            .into_iter()
-            .flatten()
-            .chain(limit)
-            .chain(length)
+        let figures = [&window.remaining, &window.used, &window.used_percent, &window.reset].map(Option::as_ref);
+        let sizes = [window.limit.as_ref().and_then(Figure::reader), window.length.as_ref().and_then(Figure::reader)];
+        figures.into_iter().chain(sizes).flatten()
     });
     let places = Vec::from_iter(readers.flat_map(|reader| &reader.0).map(|selector| &selector.place));
     let is_passing = |name: &HeaderName| {
@@ -108,7 +105,7 @@ fn page_size(api: &Api, path: &str) -> Option<usize> {
     let query = url::form_urlencoded::parse(path.split_once('?').unwrap_or_default().1.as_bytes());
     let sizes = query.filter(|(name, _)| PAGE_SIZES.contains(&&*name.replace(['_', '-'], "").to_lowercase()));
     let asked = sizes.filter_map(|(_, size)| size.parse().ok()).filter(|size| *size > 0).min();
-    asked.or(api.cache.usual_page).map(|size: usize| size.min(api.cache.longest_page))
+    asked.or(api.gateway.usual_page).map(|size: usize| size.min(api.gateway.longest_page))
 }
 
 /// The length of the body, if it is a list, or else of the longest list among its members.

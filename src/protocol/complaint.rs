@@ -1,6 +1,7 @@
 //! Tells an error that comes with a success status from an item that has a member called `error`.
 //!
-//! Storing an error is worse than failing an item, which a user's class or rule can mend. So an item must show itself.
+//! Storing an error is worse than failing an item, which a user's class or rule can mend. So an object that looks like
+//! an error is taken for one, unless it holds evidence of being an item.
 
 use super::items;
 use super::json::Node;
@@ -46,7 +47,8 @@ impl<'a> Complaint<'a> {
     }
 }
 
-/// Whether it shows itself an item, whatever else it says: by its key, or by a user's class. `asked` is the key asked for.
+/// Whether an object that looks like an error is an item all the same, to judge by its key or a user's class. `asked`
+/// is the key that was asked for.
 pub fn is_item(source: &Source, item: Subject, asked: &str) -> bool {
     let is_asked = |text: &str| asked.eq_ignore_ascii_case(text);
     let own_key = items::key(source, item, "-");

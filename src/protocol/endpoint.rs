@@ -13,11 +13,11 @@ pub const ANY: &str = "{}";
 const OTHER: &str = "(other)";
 const MOST_SEGMENTS: usize = 10;
 const MOST_LABEL_BYTES: usize = 100;
-/// Of one api.
+/// The most endpoints that one api has in the ledger.
 const MOST_ENDPOINTS: usize = 200;
 /// Where endpoints that begin alike go on in more ways than this, what differs is taken for a name.
 const MOST_BRANCHES: usize = 40;
-/// What parts the segments of a path, and a path from its model.
+/// The characters between the segments of a path, and between a path and its model.
 const JOINTS: [char; 2] = ['/', ' '];
 
 /// The method as the ledger has it. A client may invent any, so the rare ones share a name.

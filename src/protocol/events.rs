@@ -14,10 +14,8 @@ pub struct EventStream<'a> {
     api: &'a Api,
     form: Option<&'a StreamForm>,
     prepared: &'a Prepared,
-    /// An event has none. Those of the response were read with its head.
-    no_headers: HeaderMap,
     usage: Usage<'a>,
-    /// That of the head, as the events have changed it.
+    /// The reply that the head gave, as the events so far have changed it.
     reply: Reply,
     ruled_cost: Option<f64>,
     has_last_event: bool,
@@ -36,9 +34,10 @@ pub fn event_length(text: &[u8], searched: usize) -> Option<usize> {
 impl<'a> EventStream<'a> {
     /// `head` is what the status and `headers` alone say. `url` is that of the request.
     pub fn new(api: &'a Api, prepared: &'a Prepared, url: &str, headers: &HeaderMap, head: Reply) -> EventStream<'a> {
-        let (mut usage, form, no_headers) = (Usage::new(api, None), api.gateway.stream(url), HeaderMap::new());
-        usage.note_json(headers, b"null");
-        EventStream { api, form, prepared, no_headers, usage, reply: head, ruled_cost: None, has_last_event: false }
+        let mut usage = Usage::new(api, None);
+        usage.note(Subject::of_headers(headers, None));
+        let form = api.gateway.stream(url);
+        EventStream { api, form, prepared, usage, reply: head, ruled_cost: None, has_last_event: false }
     }
 
     /// Reads one event, and takes out of it what eke alone asked for. That may leave it empty.
@@ -50,7 +49,7 @@ impl<'a> EventStream<'a> {
         let is_last = |last: &String| [&name, kind.as_bytes(), &data].contains(&last.as_bytes());
         self.has_last_event |= self.form.is_some_and(|form| form.last.iter().any(is_last));
         let Some(json) = json else { return };
-        self.usage.note(Subject { headers: &self.no_headers, json });
+        self.usage.note(Subject::of_json(json));
         if self.reply.outcome.is_success() {
             self.judge(json, name == b"error" || kind == "error", now);
         }
@@ -70,7 +69,8 @@ impl<'a> EventStream<'a> {
     fn judge(&mut self, json: Node, is_named_error: bool, now: Time) {
         let error = [json.member("error"), json.members(&["response", "error"])].into_iter().flatten();
         let error = error.into_iter().find(|error| !error.is_null() && error.raw() != "false");
-        let (subject, is_error) = (Subject { headers: &self.no_headers, json }, is_named_error || error.is_some());
+        let subject = Subject::of_json(json);
+        let is_error = is_named_error || error.is_some();
         let fits = |rule: &&Rule| {
             let is_for_success =
                 rule.status.is_empty() || self.reply.status.is_some_and(|it| rule.status.contains(&it));
@@ -82,7 +82,7 @@ impl<'a> EventStream<'a> {
         let Some(outcome) = ruling.or(is_error.then_some(Outcome::ServerError)).filter(|it| !it.is_success()) else {
             return;
         };
-        let told_wait = outcome::wait(self.api, outcome, subject, Clocks::new(&self.no_headers, now));
+        let told_wait = outcome::wait(self.api, outcome, subject, Clocks::new(subject.headers, now));
         let reply = &mut self.reply;
         (reply.outcome, reply.is_ruled, reply.is_wait_told) = (outcome, ruling.is_some(), told_wait.is_some());
         reply.is_for_whole_account = rule.is_some_and(|rule| rule.coverage.is_whole_account);
@@ -95,12 +95,13 @@ impl<'a> EventStream<'a> {
         self.has_last_event
     }
 
-    /// If the response ended here, nothing would be known to be missing.
+    /// Whether the stream could end here with nothing known to be missing.
     pub fn is_whole(&self) -> bool {
         self.has_last_event || self.form.is_none_or(|form| form.last.is_empty())
     }
 
-    /// `cut` says how it broke off, if it did. The vendor bills what it made, so that costs at least what was `expected`.
+    /// The reply for the whole stream. `cut` says how it broke off, if it did. The vendor bills what it has generated,
+    /// so a stream that broke off costs at least what was `expected`.
     pub fn end(self, cut: Option<(Outcome, String)>, expected: f64) -> Reply {
         let EventStream { usage, mut reply, prepared, .. } = self;
         if let Some((outcome, error)) = cut.filter(|_| reply.outcome.is_success()) {

@@ -15,21 +15,14 @@ use crate::config::{Form, Json, Piece, Placeholder, Text};
 /// What is percent-encoded in a value: all that could mean something to a server.
 const IN_VALUE: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 const IN_PATH_VALUE: &AsciiSet = &IN_VALUE.remove(b'/');
-/// In what the config writes in a query. A comma stays, since some servers split a list before they decode it.
+/// What is percent-encoded in a query's literal text. A comma stays, since some servers split a list before they decode
+/// it.
 const IN_QUERY: &AsciiSet = &IN_VALUE.remove(b',');
-/// In a path as a user writes it, which may have a query and escapes of its own: only what no URL can hold.
-const IN_PATH: &AsciiSet = &CONTROLS
-    .add(b' ')
-    .add(b'"')
-    .add(b'#')
-    .add(b'<')
-    .add(b'>')
-    .add(b'\\')
-    .add(b'^')
-    .add(b'`')
-    .add(b'{')
-    .add(b'|')
-    .add(b'}');
+/// What is percent-encoded in a path's literal text, which may have a query and escapes of its own: only what no URL
+/// can hold.
+#[rustfmt::skip]
+const IN_PATH: &AsciiSet =
+    &CONTROLS.add(b' ').add(b'"').add(b'#').add(b'<').add(b'>').add(b'\\').add(b'^').add(b'`').add(b'{').add(b'|').add(b'}');
 
 /// Where a text goes, which decides how it is escaped.
 #[derive(Clone, Copy, PartialEq)]
@@ -60,7 +53,7 @@ fn escape<'a>(text: &'a str, context: Context, set: &'static AsciiSet) -> impl I
 #[derive(Clone, Copy, Default)]
 pub struct Values<'a> {
     pub keys: &'a [String],
-    /// Those of each key, or of the scope. Empty if the template names none.
+    /// The fields of each key, or of the scope. Empty if the template names none.
     pub fields: &'a [Fields],
     pub separator: &'a str,
     pub each: Option<&'a str>,
@@ -140,13 +133,11 @@ impl<'a> Values<'a> {
             let segments = path.split('?').next().unwrap_or_default().split('/');
             segments.filter(|segment| matches!(*segment, "." | "..")).count()
         };
-        let as_written = || {
-            let pieces = template.0.iter().map(|piece| if let Piece::Literal(text) = piece { text } else { "x" });
-            dot_segments(&pieces.collect::<String>())
-        };
         let path = self.text(template, Context::Path)?;
         match dot_segments(&path) {
-            count if count > 0 && count > as_written() => Err("it would make a `.` or `..` segment in the path".into()),
+            count if count > 0 && count > dot_segments(&template.with_each_slot("x")) => {
+                Err("it would make a `.` or `..` segment in the path".into())
+            }
             _ => Ok(path),
         }
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::json::Node;
 use crate::config::Template;
 
-/// Each is placed by a walk through the data, so their number is bounded. It is above any batch or page.
+/// How many errors are traced to their place in the data, which takes a walk each. It is above any batch or page.
 const MAX_PLACED: usize = 10_000;
 
 pub struct Error<'a> {

@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 
-use http::HeaderMap;
-
 use super::Item;
 use super::json::{Document, Node};
 use super::readers::Subject;
@@ -18,7 +16,8 @@ pub struct RawItem<'a> {
     pub node: Node<'a>,
 }
 
-/// Null holds no items. A path with several results, such as `$.edges[*].node`, may name the items themselves.
+/// The items at `path`. Null holds none. A path with several results, such as `$.edges[*].node`, may name the items
+/// themselves.
 pub fn entries<'a>(path: &Path, root: Node<'a>) -> Result<Vec<RawItem<'a>>, String> {
     let found = select(path, root);
     if found.nodes.is_empty() && !found.met_empty_list {
@@ -83,12 +82,12 @@ pub fn member_path(parent: &str, name: Node) -> String {
     if is_plain { format!("{parent}.{}", name.text()) } else { format!("{parent}[{}]", name.raw()) }
 }
 
-/// To follow a message about `items`.
+/// A better path for `items`, worded to be appended to an error. Empty if none is found.
 pub fn hint(root: Node) -> String {
     other_list(root).map(|(path, _)| format!("; items = '{path}' would fit")).unwrap_or_default()
 }
 
-/// To follow a message about `key`.
+/// A better path for `key`, worded to be appended to an error. Empty if none is found.
 pub fn key_hint(entries: &[RawItem]) -> String {
     let list: Vec<Node> = entries.iter().map(|entry| entry.node).collect();
     suggest::key(&list).map(|path| format!("; key = '{path}' would fit")).unwrap_or_default()
@@ -139,7 +138,7 @@ fn is_blank_at(path: &Path, root: Node) -> bool {
         || (1..names.len()).any(|depth| root.members(&names[..depth]).is_some_and(Node::is_null))
 }
 
-/// The same whatever the order of members, which some vendors shuffle.
+/// A hash that ignores the order of members, which some vendors shuffle.
 fn content_hash(item: Node) -> String {
     let mut value = item.to_value();
     value.sort_all_objects();
@@ -156,12 +155,11 @@ pub fn item(source: &Source, item: Subject) -> Item {
 
 /// The class and lifetime of one JSON text. Any other text is kept as a JSON string.
 pub fn item_of(source: &Source, body: &str) -> Item {
-    let document = Document::parse(body.as_bytes()).unwrap_or_else(|_| Document::plain(body.as_bytes()));
-    item(source, Subject { headers: &HeaderMap::new(), json: document.root() })
+    item(source, Subject::of_json(Document::parse_or_plain(body.as_bytes()).root()))
 }
 
 /// The key that one JSON text holds.
 pub fn key_of(source: &Source, body: &str, scope: &str) -> Option<String> {
     let document = Document::parse(body.as_bytes()).ok()?;
-    key(source, Subject { headers: &HeaderMap::new(), json: document.root() }, scope).map(Cow::into_owned)
+    key(source, Subject::of_json(document.root()), scope).map(Cow::into_owned)
 }

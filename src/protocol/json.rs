@@ -42,6 +42,11 @@ impl Document {
         strictly(bytes).or_else(|_| strictly(&with_finite_numbers(bytes)))
     }
 
+    /// JSON if the bytes are that, and else plain text.
+    pub fn parse_or_plain(bytes: &[u8]) -> Document {
+        Document::parse(bytes).unwrap_or_else(|_| Document::plain(bytes))
+    }
+
     /// Text that is not JSON, as one string, so that `$` still reads it.
     pub fn plain(bytes: &[u8]) -> Document {
         const ENOUGH_FOR_A_RULE: usize = 64 * 1024;

@@ -43,18 +43,11 @@ fn check(lookup: &Lookup, row @ (key, fields): Row) -> Result<usize, String> {
         }
     }
     for parameter in &request.query {
-        size += match parameter.repeats {
-            true => {
-                let literals = parameter.value.0.iter().map(|piece| match piece {
-                    Piece::Literal(text) => total(Context::Query.literal(text)),
-                    Piece::Slot(..) => 0,
-                });
-                name_size(&parameter.name)
-                    + literals.sum::<usize>()
-                    + size_in(&parameter.value, Context::Query, row, "")?
-            }
-            false => size_in(&parameter.value, Context::Query, row, separator)?,
-        };
+        if parameter.repeats {
+            size += name_size(&parameter.name)
+                + total(parameter.value.literals().flat_map(|it| Context::Query.literal(it)));
+        }
+        size += size_in(&parameter.value, Context::Query, row, if parameter.repeats { "" } else { separator })?;
     }
     let mut head = size;
     for (name, text) in &request.headers {
@@ -79,7 +72,7 @@ fn check(lookup: &Lookup, row @ (key, fields): Row) -> Result<usize, String> {
 fn check_json(json: &Json, row: Row, separator: &str) -> Result<(), String> {
     match json {
         Json::Literal(_) => Ok(()),
-        // A placeholder on its own becomes an array, which joins nothing.
+        // A placeholder on its own becomes an array, so no separator is written.
         Json::Text(text) => {
             size_in(text, Context::Whole, row, if text.0.len() == 1 { "" } else { separator }).map(drop)
         }

@@ -14,15 +14,10 @@ use crate::time::Time;
 const REASONS: &[&str] = &["$.error_description", "$.error.code", "$.error.message", "$.error", "$.message"];
 const MAX_REASON_BYTES: usize = 300;
 
-/// It has none of the api's headers, since it may go to another origin.
+/// The request has none of the api's headers, since it may go to another origin.
 pub fn login_request(login: &Login, template: &Template, secrets: &SecretValues) -> Result<Request, String> {
-    render::fill(
-        &login.url,
-        HeaderMap::new(),
-        template,
-        template.body.as_ref(),
-        &Values { secrets: Some(secrets), ..Values::default() },
-    )
+    let values = Values { secrets: Some(secrets), ..Values::default() };
+    render::fill(&login.url, HeaderMap::new(), template, template.body.as_ref(), &values)
 }
 
 pub struct LoginResponse {
@@ -33,8 +28,7 @@ pub struct LoginResponse {
 
 impl LoginResponse {
     pub fn new(Response { status, headers, body }: Response) -> LoginResponse {
-        let document = Document::parse(&body).unwrap_or_else(|_| Document::plain(&body));
-        LoginResponse { status, headers, document }
+        LoginResponse { status, headers, document: Document::parse_or_plain(&body) }
     }
 
     /// The string or number that the reader finds.

@@ -1,4 +1,5 @@
-//! What is asked for, and what crosses the wire.
+//! The values that go into `protocol` and the transport: what is asked for, the request for it, and how far that
+//! request got.
 
 use std::sync::Arc;
 
@@ -20,7 +21,7 @@ pub enum Ask {
     Lookup {
         source: Arc<Source>,
         keys: Vec<String>,
-        /// Those of each key. Empty if the lookup names none.
+        /// The fields of each key. Empty if the lookup names none.
         fields: Vec<Fields>,
         validator: Option<Validator>,
     },
@@ -34,7 +35,7 @@ pub enum Ask {
         since: Option<String>,
         until: Option<String>,
         validator: Option<Validator>,
-        /// For `eke check`, which wants suggestions.
+        /// Whether this is the one page of an `eke check`, whose reply should hold suggestions.
         is_trial: bool,
     },
     Call(Call),
@@ -48,7 +49,7 @@ impl Ask {
         }
     }
 
-    /// A call has none.
+    /// `None` for a call.
     pub fn template(&self) -> Option<&Template> {
         match self {
             Ask::Lookup { source, .. } => source.lookup.as_ref().map(|lookup| &lookup.request),
@@ -57,7 +58,7 @@ impl Ask {
         }
     }
 
-    /// A call has none.
+    /// `None` for a call.
     pub fn source(&self) -> Option<&Source> {
         match self {
             Ask::Lookup { source, .. } | Ask::Page { source, .. } => Some(source),
@@ -127,14 +128,15 @@ pub struct Call {
     pub body: Option<Vec<u8>>,
 }
 
-/// Complete but for the account's credential and headers.
+/// A request that is complete but for the account's credential and headers.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub method: Method,
     pub url: String,
     pub headers: HeaderMap,
     pub body: Option<Vec<u8>>,
-    /// What it was made from, if its template names secrets. Their placeholders stand in it until it is sent.
+    /// What it was made from, if its template names secrets. Until it is sent, it holds their placeholders and not
+    /// their values.
     pub unfilled: Option<Box<Ask>>,
 }
 

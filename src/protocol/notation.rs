@@ -107,9 +107,9 @@ impl Grain {
     }
 }
 
-/// The text for `{since}` at a mark.
-pub fn since_text(since: &Since, mark: Time, sample: &str) -> String {
-    write(since, Notation::new(since, sample).on_the_wall(mark), sample)
+/// The text for `{since}` at a watermark.
+pub fn since_text(since: &Since, watermark: Time, sample: &str) -> String {
+    write(since, Notation::new(since, sample).on_the_wall(watermark), sample)
 }
 
 /// The text for `{since}` in a full pass: `start`, put into `format` if it is a time in another form.

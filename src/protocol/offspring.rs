@@ -1,8 +1,7 @@
-//! Reads from a parent's item what its child is asked with.
+//! Reads from a parent's item the scopes or keys, and the fields, that a child source is fetched with.
 
 use std::borrow::Cow;
 
-use http::HeaderMap;
 use indexmap::IndexSet;
 use serde_json::Value;
 
@@ -16,7 +15,7 @@ use crate::config::{Lineage, MAX_KEY_BYTES, Reader, stable_hash};
 pub struct Offspring {
     /// The child's scopes or keys. There are none if the parent does not meet `where`.
     pub names: IndexSet<String>,
-    /// Those that the parent has a value for.
+    /// The fields that the parent has a value for.
     pub fields: Fields,
     /// A hash of what `changed` reads, if it reads anything.
     pub version: Option<i64>,
@@ -24,8 +23,8 @@ pub struct Offspring {
 
 impl Offspring {
     pub fn of(from: &Lineage, key: &str, body: &str) -> Offspring {
-        let document = Document::parse(body.as_bytes()).unwrap_or_else(|_| Document::plain(body.as_bytes()));
-        let parent = Subject { headers: &HeaderMap::new(), json: document.root() };
+        let document = Document::parse_or_plain(body.as_bytes());
+        let parent = Subject::of_json(document.root());
         if from.condition.as_ref().is_some_and(|condition| !parent.meets(condition)) {
             return Offspring::default();
         }
@@ -47,7 +46,7 @@ fn json(found: Found<'_>) -> Option<Cow<'_, str>> {
     Some(found.node.map_or_else(|| Value::from(found.text).to_string().into(), |node| node.raw().into()))
 }
 
-/// An array gives each of its elements. What could be no key is passed over.
+/// The scopes or keys that the reader finds. An array gives each of its elements, and what cannot be a key is skipped.
 fn names(parent: Subject, reader: &Reader) -> IndexSet<String> {
     let is_scalar = |node: &Node| !node.is_container() && !node.is_null();
     let texts = parent.read_all(reader).into_iter().flat_map(|found| match found.node {

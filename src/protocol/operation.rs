@@ -27,14 +27,14 @@ pub struct Extended {
 }
 
 /// A field, be it selected directly or through fragments.
-struct Selected {
+struct SelectedField {
     field: Field,
     /// A directive may leave it out of the answer.
     is_conditional: bool,
 }
 
 impl<'a> Operation<'a> {
-    /// The one that a server would run. `None` if there is none, or `text` is not GraphQL.
+    /// Finds the operation that a server would run. `None` if there is none, or `text` is not GraphQL.
     pub fn parse(text: &'a str, name: Option<&str>) -> Option<Operation<'a>> {
         let tree = (text.len() <= MAX_DOCUMENT_BYTES).then(|| Parser::new(text).recursion_limit(MAX_DEPTH).parse());
         let tree = tree.filter(|tree| tree.errors().next().is_none())?;
@@ -103,8 +103,8 @@ impl<'a> Operation<'a> {
         None
     }
 
-    /// In the order written. A fragment is followed once, so a cycle ends.
-    fn fields(&self, sets: impl IntoIterator<Item = SelectionSet>) -> Vec<Selected> {
+    /// The fields that these sets select, in the order written. A fragment is followed once, so a cycle ends.
+    fn fields(&self, sets: impl IntoIterator<Item = SelectionSet>) -> Vec<SelectedField> {
         let mut open: Vec<_> = sets.into_iter().map(|set| (set.selections(), false)).collect();
         let (mut fields, mut followed) = (Vec::new(), HashSet::default());
         while let Some((selections, is_conditional)) = open.last_mut() {
@@ -116,7 +116,7 @@ impl<'a> Operation<'a> {
             let is_conditional = *is_conditional || has_directive;
             let inner = match selection {
                 Selection::Field(field) => {
-                    fields.push(Selected { field, is_conditional });
+                    fields.push(SelectedField { field, is_conditional });
                     None
                 }
                 Selection::InlineFragment(fragment) => fragment.selection_set(),
@@ -132,7 +132,7 @@ impl<'a> Operation<'a> {
     }
 }
 
-impl Selected {
+impl SelectedField {
     fn name(&self) -> String {
         self.field.name().map(|name| name.text().to_string()).unwrap_or_default()
     }

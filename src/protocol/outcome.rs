@@ -9,7 +9,7 @@ use super::json::Node;
 use super::partition::partition_of;
 use super::readers::{Subject, amount, header};
 use super::times::Clocks;
-use super::{Ask, Request};
+use super::{Ask, Cut, Request};
 use crate::budget::{LONGEST_WINDOW, Reading};
 use crate::config::{Api, Outcome, Rule, Unit};
 
@@ -24,6 +24,10 @@ pub struct Fault {
 }
 
 impl Fault {
+    pub fn cut(cause: Cut, reason: String) -> Fault {
+        Fault { outcome: cause.outcome(), reason }
+    }
+
     pub fn malformed(reason: String) -> Fault {
         Fault { outcome: Outcome::Malformed, reason }
     }

@@ -70,13 +70,13 @@ impl AskedPage<'_> {
         })
     }
 
-    /// Those at `items`. Some vendors leave out a list that is empty, or the brackets around one item.
+    /// The entries at `items`. Some vendors leave out a list that is empty, or the brackets around one item.
     fn entries<'a>(&self, response: Subject<'a>) -> Result<Vec<RawItem<'a>>, String> {
         let (path, root) = (&self.download.request.items, response.json);
         if self.source.is_single_object() {
             return items::single(path, root).map(Vec::from_iter);
         }
-        // Any value has a hash, so the members of one item must not pass for items by name.
+        // Under `{content}` any value has a key, so the members of one item must not be taken for items.
         let is_member = |entry: &RawItem| entry.name.is_some() && !entry.node.is_object();
         let has_key = |entry: &RawItem| !is_member(entry) && self.key(entry, response).is_some();
         let is_envelope = |entry: &RawItem| entry.node.holds(root) && !self.paging_values(root).is_empty();
@@ -106,15 +106,16 @@ impl AskedPage<'_> {
             _ => None,
         };
         let readers = [next, self.download.more.as_ref().map(More::reader), self.download.total.as_ref()];
-        let probes = readers.into_iter().flatten().flat_map(|reader| &reader.0);
-        let values = probes.flat_map(|probe| match &probe.place {
+        let selectors = readers.into_iter().flatten().flat_map(|reader| &reader.0);
+        let values = selectors.flat_map(|selector| match &selector.place {
             Place::Json(path) => select(path, root).nodes,
             Place::Header(_) => Vec::new(),
         });
         values.collect()
     }
 
-    /// In a body that complains. What stands under a name, or is the body itself, may be the error.
+    /// Whether an entry of a body that reports an error is a real item. What stands under a name, or is the body
+    /// itself, may be the error.
     fn is_item(&self, entry: &RawItem, response: Subject) -> bool {
         let is_in_list = entry.name.is_none() && !entry.node.holds(response.json);
         self.key(entry, response).is_some() && (is_in_list || complaint::has_data(entry.node))
@@ -151,11 +152,11 @@ impl AskedPage<'_> {
                         matches!(found.node.map_or(&*found.text, Node::raw), "" | "\"\"" | "false" | "{}" | "[]");
                     (!is_empty).then(|| found.node.map_or_else(|| Value::from(&*found.text), Node::to_value))
                 });
-                let first = first.as_deref().filter(|_| *position == Position::Start);
-                (
-                    Some(first.map_or(position.clone(), |first| Position::Cursor(first.into()))),
-                    next.map(Position::Cursor),
-                )
+                let here = match (first, position) {
+                    (Some(first), Position::Start) => Position::Cursor(first.as_str().into()),
+                    _ => position.clone(),
+                };
+                (Some(here), next.map(Position::Cursor))
             }
             (Paging::NextUrl(reader), _) => {
                 let target = response.read(reader, |found| is_yes(&found.text).then_some(found.text));

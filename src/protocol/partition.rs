@@ -1,4 +1,4 @@
-//! Applies an api's `windows_by` to a request.
+//! Decides which of an account's quotas a request draws on, by applying its api's `windows_by`.
 
 use std::cell::LazyCell;
 
@@ -23,29 +23,28 @@ pub fn partition_of(api: &Api, request: &Request) -> Option<Partition> {
     of_request(api, &path_within(api, &request.url), &request.headers, || Some(document.as_ref()?.root()))
 }
 
-/// `body` is asked for only by a reader that needs it.
+/// `body` is a function so that it is parsed only if a reader needs it.
 pub(super) fn of_request<'a>(
     api: &Api,
     path: &str,
     headers: &HeaderMap,
     body: impl Fn() -> Option<Node<'a>>,
 ) -> Option<Partition> {
-    let no_body = Document::plain(b"");
     let named = |value: &str| (!value.is_empty()).then(|| Partition::new(value));
     let found = api.windows_by.iter().find_map(|by| match by {
         WindowsBy::Path(pattern) => named(pattern.captures(path)?.get(1)?.as_str()),
         WindowsBy::Read(reader) => {
             let needs_body = reader.0.iter().any(|selector| matches!(selector.place, Place::Json(_)));
-            let json = if needs_body { body()? } else { no_body.root() };
-            [headers, &api.headers]
-                .into_iter()
-                .find_map(|headers| Subject { headers, json }.read(reader, |it| named(&it.text)))
+            let json = if needs_body { Some(body()?) } else { None };
+            let read = |headers| Subject::of_headers(headers, json).read(reader, |it| named(&it.text));
+            read(headers).or_else(|| read(&api.headers))
         }
     });
     (!api.windows_by.is_empty()).then(|| found.unwrap_or_else(Partition::other))
 }
 
-/// Whether a request that the ledger has under this endpoint can have had this value, as far as the endpoint tells.
+/// Whether a request that the ledger lists under `endpoint` may have drawn on `partition`. The ledger does not record
+/// that, so it is judged from the endpoint's path and model.
 pub fn may_be_in(api: &Api, endpoint: &str, partition: Partition) -> bool {
     let (path, model) = endpoint.split_once(' ').unwrap_or((endpoint, ""));
     // Only a GraphQL operation is named by anything but its path.

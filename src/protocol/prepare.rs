@@ -8,20 +8,21 @@ use super::endpoint::{ANY, generalise, label};
 use super::json::{Document, Node};
 use super::operation::{Extended, Operation};
 use super::partition::{of_request, path_within};
-use super::readers::Subject;
+use super::readers::{Found, Subject};
 use crate::config::{Api, Form, Json, Outline, Partition, Piece, Template, WindowsBy, stable_hash};
 
-/// What one look at a call has shown. Its body is parsed once for all of this.
+/// What eke needs to know of a call before it is sent. The call's body is parsed once for all of this.
 #[derive(Debug, Default)]
 pub struct Prepared {
-    /// Clients can make these without end, so it goes through `KnownEndpoints` on its way to the ledger.
+    /// The call's name in the ledger. Clients can invent any number of them, so `KnownEndpoints` must admit it first.
     pub endpoint: String,
-    /// Empty if it names none.
+    /// The model that the call names, or empty.
     pub model: String,
-    /// Such a request changes nothing, though it is a POST.
+    /// A GraphQL query changes nothing, though it is a POST.
     pub is_graphql_query: bool,
-    /// To be sent in place of the call's own, since that does not ask for its cost.
+    /// A body to send in place of the call's own, which does not ask for its cost or its usage.
     pub body: Option<Vec<u8>>,
+    /// The path of the GraphQL field that `body` adds, which `restore` takes out of the answer.
     added: Vec<String>,
     /// Its body says `"stream": true`.
     pub wants_stream: bool,
@@ -85,7 +86,7 @@ impl Prepared {
     }
 }
 
-/// Worked out at the first request, and kept.
+/// The template's endpoint and the body to send. They are worked out at the first request, and kept.
 pub fn outline<'a>(api: &Api, template: &'a Template) -> &'a Outline {
     template.outline.get_or_init(|| graphql_outline(api, template).unwrap_or_else(|| path_outline(api, template)))
 }
@@ -106,10 +107,9 @@ fn graphql_outline(api: &Api, template: &Template) -> Option<Outline> {
 }
 
 fn path_outline(api: &Api, template: &Template) -> Outline {
-    let pieces = &template.path.0;
-    let path: String = pieces.iter().map(|piece| if let Piece::Literal(text) = piece { text } else { ANY }).collect();
+    let path = template.path.with_each_slot(ANY);
     // `{key:path}` stands for any number of segments, so no pattern can be laid over it.
-    let has_whole_segments = !pieces.iter().any(|piece| matches!(piece, Piece::Slot(_, Form::Path)));
+    let has_whole_segments = !template.path.0.iter().any(|piece| matches!(piece, Piece::Slot(_, Form::Path)));
     let path = generalise(&path, if has_whole_segments { &api.metering.endpoints } else { &[] });
     let body = template.body.as_ref().map(|body| constant_part(body).to_string());
     let model = body.map(|body| requested_model(api, &HeaderMap::new(), body.as_bytes())).unwrap_or_default();
@@ -128,9 +128,8 @@ fn constant_part(json: &Json) -> Value {
 }
 
 fn conversation(api: &Api, headers: &HeaderMap, body: Option<Node>) -> Option<u64> {
-    let (reader, nothing) = (api.gateway.conversation.as_ref()?, Document::plain(b""));
-    let subject = Subject { headers, json: body.unwrap_or(nothing.root()) };
-    subject.read(reader, |found| (!found.text.is_empty()).then(|| stable_hash(found.text.as_bytes())))
+    let hash = |found: Found| (!found.text.is_empty()).then(|| stable_hash(found.text.as_bytes()));
+    Subject::of_headers(headers, body).read(api.gateway.conversation.as_ref()?, hash)
 }
 
 /// The model that a request names. Empty if it names none.

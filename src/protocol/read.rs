@@ -23,11 +23,10 @@ pub fn read(api: &Api, ask: &Ask, request: &Request, exchange: Exchange, now: Ti
     let (response, cut) = match exchange {
         Exchange::Unsent(error) => return Reply::unsent(one_line(&error)),
         Exchange::Answered(response) => (response, None),
-        Exchange::Cut { cause, head: Some(head), error } => (head, Some(cut_short(cause, error))),
+        Exchange::Cut { cause, head: Some(head), error } => (head, Some(Fault::cut(cause, error))),
         Exchange::Cut { cause, head: None, error } => {
-            let Fault { outcome, reason } = cut_short(cause, error);
-            let bill = usage.bill(outcome, requested_model);
-            return Reply { outcome, cost: None, bill, ..Reply::unsent(one_line(&reason)) };
+            let bill = usage.bill(cause.outcome(), requested_model);
+            return Reply { outcome: cause.outcome(), cost: None, bill, ..Reply::unsent(one_line(&error)) };
         }
     };
     let (status, headers) = (response.status, &response.headers);
@@ -52,7 +51,7 @@ pub fn read(api: &Api, ask: &Ask, request: &Request, exchange: Exchange, now: Ti
     let is_cut = cut.is_some();
     let body = Body { api, ask, request, status, subject: asked_for, text, not_json, is_ruled: ruling.is_some() };
     let understood = match cut {
-        // A refusal stands on its head alone.
+        // A refusal is clear from its status and headers, even if its body was cut short.
         Some(fault) if !(status >= 400 && meaning.is_refusal()) => Err(fault),
         _ if status == 202 && ruling.is_none() => body.accepted(),
         _ if meaning.is_success() => body.content(meaning),
@@ -96,10 +95,6 @@ pub fn read(api: &Api, ask: &Ask, request: &Request, exchange: Exchange, now: Ti
     }
 }
 
-fn cut_short(cause: Cut, reason: String) -> Fault {
-    Fault { outcome: cause.outcome(), reason }
-}
-
 fn priced_keys(ask: &Ask, content: &Content) -> Option<usize> {
     match (ask, content) {
         (Ask::Lookup { keys, .. }, _) => Some(keys.len()),
@@ -109,7 +104,8 @@ fn priced_keys(ask: &Ask, content: &Content) -> Option<usize> {
     }
 }
 
-/// A whole response whose status, or a rule, makes it a success if it holds what was asked for.
+/// A whole response that its status, or a rule, calls a success. Whether it holds what was asked for is still to be
+/// seen.
 struct Body<'a> {
     api: &'a Api,
     ask: &'a Ask,
@@ -210,7 +206,7 @@ impl Body<'_> {
         let result = match &self.not_json {
             None => read(self.subject),
             Some(error) if error.is_eof() && !is_framed() => {
-                Err(cut_short(Cut::Lost, "the connection closed before the JSON ended".into()))
+                Err(Fault::cut(Cut::Lost, "the connection closed before the JSON ended".into()))
             }
             Some(_) if self.subject.json.is_null() => return Err(Fault::malformed("the body is empty".into())),
             Some(_) if str::from_utf8(self.text).is_err() => Err(Fault::malformed(format!(

@@ -1,15 +1,16 @@
 //! Applies readers and conditions to a response, or to one item of it. Null is no value.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 use http::header::{AsHeaderName, HeaderMap};
 use serde_json::Value;
 
-use super::json::Node;
+use super::json::{Document, Node};
 use super::select::select;
 use crate::config::{Condition, Path, Place, Reader, Selector, Test, Unit};
 
-/// What a reader looks at.
+/// What a reader looks at: the headers and the JSON of a request, a response or an item.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub headers: &'a HeaderMap,
@@ -19,26 +20,39 @@ pub struct Subject<'a> {
 /// One value that a reader gave.
 pub struct Found<'a> {
     pub text: Cow<'a, str>,
-    /// Where it is a whole JSON value.
+    /// The JSON value, unless the text comes from a header or was cut out by a pattern.
     pub node: Option<Node<'a>>,
     pub unit: Option<Unit>,
 }
 
 impl<'a> Subject<'a> {
+    /// JSON that comes with no headers, such as a stored item or one event of a stream.
+    pub fn of_json(json: Node<'a>) -> Subject<'a> {
+        static NONE: LazyLock<HeaderMap> = LazyLock::new(HeaderMap::new);
+        Subject { headers: &NONE, json }
+    }
+
+    /// Headers, and a body that may be absent.
+    pub fn of_headers(headers: &'a HeaderMap, body: Option<Node<'a>>) -> Subject<'a> {
+        static NULL: LazyLock<Document> = LazyLock::new(|| Document::plain(b""));
+        Subject { headers, json: body.unwrap_or_else(|| NULL.root()) }
+    }
+
     /// The first value that `convert` can make sense of.
     pub fn read<T>(self, reader: &Reader, mut convert: impl FnMut(Found<'a>) -> Option<T>) -> Option<T> {
-        reader.0.iter().find_map(|probe| self.probe(probe, &mut convert))
+        reader.0.iter().find_map(|selector| self.find(selector, &mut convert))
     }
 
     /// Every value of the first selector that gives any.
     pub fn read_all(self, reader: &Reader) -> Vec<Found<'a>> {
         let mut all = Vec::new();
-        for probe in &reader.0 {
-            if all.is_empty() {
-                self.probe(probe, |found| {
-                    all.push(found);
-                    None::<()>
-                });
+        for selector in &reader.0 {
+            self.find(selector, |found| {
+                all.push(found);
+                None::<()>
+            });
+            if !all.is_empty() {
+                break;
             }
         }
         all
@@ -57,8 +71,8 @@ impl<'a> Subject<'a> {
             Test::Below(bound) => number(&found.text).is_some_and(|number| number < *bound),
             Test::Exists(wanted) => *wanted,
         };
-        match condition.reader.0.iter().find(|probe| self.probe(probe, Some).is_some()) {
-            Some(probe) => self.probe(probe, |found| passes(found).then_some(())).is_some(),
+        match condition.reader.0.iter().find(|selector| self.find(selector, Some).is_some()) {
+            Some(selector) => self.find(selector, |found| passes(found).then_some(())).is_some(),
             None => matches!(condition.test, Test::Exists(false)),
         }
     }
@@ -68,16 +82,16 @@ impl<'a> Subject<'a> {
         !matches!(condition.test, Test::Exists(false)) && self.meets(condition)
     }
 
-    fn probe<T>(self, probe: &Selector, mut convert: impl FnMut(Found<'a>) -> Option<T>) -> Option<T> {
-        let mut offer = |text: Cow<'a, str>, node: Option<Node<'a>>| match &probe.pattern {
+    fn find<T>(self, selector: &Selector, mut convert: impl FnMut(Found<'a>) -> Option<T>) -> Option<T> {
+        let mut offer = |text: Cow<'a, str>, node: Option<Node<'a>>| match &selector.pattern {
             Some(pattern) => {
                 let text = pattern.captures(&text)?.get(1)?.as_str().to_owned().into();
-                convert(Found { text, node: None, unit: probe.unit })
+                convert(Found { text, node: None, unit: selector.unit })
             }
-            None => convert(Found { text, node, unit: probe.unit }),
+            None => convert(Found { text, node, unit: selector.unit }),
         };
         let offer_node = |node: Node<'a>| if node.is_null() { None } else { offer(node.text(), Some(node)) };
-        match &probe.place {
+        match &selector.place {
             Place::Json(Path { members: Some(names), .. }) => self.json.members(names).and_then(offer_node),
             Place::Json(path) => select(path, self.json).nodes.into_iter().find_map(offer_node),
             Place::Header(name) => {
@@ -108,7 +122,7 @@ pub fn header(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
     Some(headers.get(name)?.to_str().ok()?.trim())
 }
 
-/// Small enough that no sum or product of a few of them is infinite.
+/// A number small enough that no sum or product of a few of them is infinite.
 pub fn number(text: &str) -> Option<f64> {
     text.trim().parse().ok().filter(|number: &f64| number.abs() < 1e30)
 }

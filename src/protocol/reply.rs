@@ -32,7 +32,7 @@ pub struct Reply {
     /// One short line with the vendor's own words, for any outcome but a success.
     pub error: Option<String>,
     pub content: Content,
-    /// For the page of a check.
+    /// Settings that would fit the response, if `eke check` asked for the page.
     pub suggestions: Vec<Suggestion>,
 }
 
@@ -42,7 +42,7 @@ impl Reply {
         self.outcome.is_success() && !matches!(self.content, Content::Redirect(_))
     }
 
-    /// Those of a lookup.
+    /// A lookup's answers. Empty for any other content.
     pub fn answers(&self) -> &[Answer] {
         if let Content::Answers(answers) = &self.content { answers } else { &[] }
     }
@@ -82,9 +82,9 @@ pub enum Content {
     Nothing,
     /// A redirect within the origin, whose outcome is `ok`: the request to send next.
     Redirect(Request),
-    /// With every other success of a lookup: one for each key, in the order asked.
+    /// Any other success of a lookup: one answer for each key, in the order asked.
     Answers(Vec<Answer>),
-    /// With every other success of a page.
+    /// Any other success of a page.
     Page(Page),
     /// A call's response, whatever its status.
     Body(Vec<u8>),
@@ -122,7 +122,7 @@ impl Item {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Page {
-    /// By key.
+    /// Each item with its key.
     pub items: Vec<(String, Item)>,
     /// How many entries it had, with any nulls.
     pub listed: u64,

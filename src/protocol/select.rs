@@ -9,7 +9,7 @@ use super::json::Node;
 use crate::config::Path;
 
 #[derive(Default)]
-pub struct Selected<'a> {
+pub struct Matched<'a> {
     pub nodes: Vec<Node<'a>>,
     /// The path can have several results.
     pub is_plural: bool,
@@ -23,15 +23,15 @@ enum Step<'p> {
     All,
 }
 
-pub fn select<'a>(path: &Path, root: Node<'a>) -> Selected<'a> {
+pub fn select<'a>(path: &Path, root: Node<'a>) -> Matched<'a> {
     if let Some(names) = &path.members {
-        return Selected { nodes: root.members(names).into_iter().collect(), ..Selected::default() };
+        return Matched { nodes: root.members(names).into_iter().collect(), ..Matched::default() };
     }
-    let mut found = Selected { nodes: vec![root], ..Selected::default() };
+    let mut found = Matched { nodes: vec![root], ..Matched::default() };
     let mut rest = path.text.trim().trim_start_matches('$');
     while !rest.is_empty() && !found.nodes.is_empty() {
         let Some((step, after)) = first_step(rest) else {
-            return Selected { nodes: query(path, root), is_plural: true, met_empty_list: !rest.starts_with("..") };
+            return Matched { nodes: query(path, root), is_plural: true, met_empty_list: !rest.starts_with("..") };
         };
         rest = after;
         let parents = found.nodes.iter();

@@ -15,7 +15,8 @@ use crate::time::{Time, parse_time};
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Stamp {
     pub time: Time,
-    /// Neither it nor `timezone` names a zone. `time` takes it for UTC, though it may be any wall clock's.
+    /// Neither the text nor the config's `timezone` names a zone. `time` takes it for UTC, though it may be any wall
+    /// clock's.
     pub is_local: bool,
 }
 
@@ -45,7 +46,7 @@ impl Stamp {
         Some(Stamp { time: zone.to_timestamp(civil(stamp.time)).ok()?.into(), is_local: false })
     }
 
-    /// By `format` first, since digits alone may be a date or an epoch.
+    /// Reads a time without applying `timezone`. `format` is tried first, since digits alone may be a date or an epoch.
     pub(super) fn as_written(since: &Since, text: &str) -> Option<Stamp> {
         let text = text.trim();
         let forms = [since.format.as_deref(), compact_form(text)];
@@ -85,29 +86,29 @@ pub(super) fn civil(time: Time) -> DateTime {
 
 /// A time in `format`, else in the form of `sample`, which is a time as the vendor wrote it.
 /// What the form cannot show is rounded down, so that no change is skipped.
-pub(super) fn write(since: &Since, mark: Time, sample: &str) -> String {
-    let utc = mark.timestamp();
+pub(super) fn write(since: &Since, watermark: Time, sample: &str) -> String {
+    let utc = watermark.timestamp();
     let written = match (since.format.as_deref().or(compact_form(sample)), amount(sample)) {
         (Some("epoch"), _) => Some(utc.as_second().to_string()),
-        (Some("epoch_ms"), _) => Some(mark.millis().to_string()),
+        (Some("epoch_ms"), _) => Some(watermark.millis().to_string()),
         (Some(format), _) => strtime::format(format, &utc.to_zoned_datetime(TimeZone::UTC)).ok(),
         (None, Some(epoch)) => {
-            Some(((mark - Time::EPOCH).as_nanos() / (1e9 / ticks_per_second(epoch)) as u128).to_string())
+            Some(((watermark - Time::EPOCH).as_nanos() / (1e9 / ticks_per_second(epoch)) as u128).to_string())
         }
         (None, None) if sample.contains(',') => rfc2822::DateTimePrinter::new().timestamp_to_rfc9110_string(&utc).ok(),
-        (None, None) => like(mark, sample.trim()),
+        (None, None) => like(watermark, sample.trim()),
     };
-    written.unwrap_or_else(|| mark.to_string())
+    written.unwrap_or_else(|| watermark.to_string())
 }
 
 /// Keeps the sample's separator, precision and offset, since some vendors compare times as text.
-fn like(mark: Time, sample: &str) -> Option<String> {
+fn like(watermark: Time, sample: &str) -> Option<String> {
     const DATE_END: usize = "2027-01-15".len();
     let clock = sample.get(DATE_END + 1..).unwrap_or_default();
     let zone = clock.trim_start_matches(|c: char| c.is_ascii_digit() || matches!(c, ':' | '.'));
     let local = &sample[..sample.len() - zone.len()];
     let (on_the_wall, in_utc) = (parse_time(local).ok()?, date(sample)?);
-    let shifted = mark + (on_the_wall - in_utc) - (in_utc - on_the_wall);
+    let shifted = watermark + (on_the_wall - in_utc) - (in_utc - on_the_wall);
     let separator = local.get(DATE_END..=DATE_END).unwrap_or("T");
     let full = shifted.timestamp().strftime("%Y-%m-%dT%H:%M:%S%.9f").to_string().replace('T', separator);
     (local.get(4..5)? == "-").then(|| Some(full.get(..local.len())?.to_owned() + zone))?

@@ -13,7 +13,7 @@ use crate::time::{DAY, HOUR, MINUTE, SECOND, seconds};
 
 const DEFAULT_NAME: &str = "default";
 const MAX_NAME_CHARS: usize = 48;
-/// Each becomes a stored row, so a response cannot name them without end. Those with least left are kept.
+/// Each window becomes a stored row, so their number is bounded. Those with the least left are kept.
 const MAX_WINDOWS: usize = 16;
 const MAX_POLICIES: usize = 256;
 const PREFIXES: [&str; 4] = ["x-ratelimit-", "x-rate-limit-", "ratelimit-", "rate-limit-"];

@@ -4,10 +4,7 @@
 
 use std::slice;
 
-use http::HeaderMap;
-
 use super::Basis;
-use super::json::Document;
 use super::prepare::model;
 use super::readers::Subject;
 use crate::config::{Api, Cost, Counts, Outcome, Prices, Reader, Template};
@@ -46,7 +43,7 @@ pub enum Bill {
 }
 
 impl<'a> Usage<'a> {
-    /// A call has no `template`.
+    /// `template` is `None` for a call, which costs what its api says.
     pub fn new(api: &'a Api, template: Option<&'a Template>) -> Usage<'a> {
         let terms = template.map_or(&api.cost, |template| &template.cost);
         // A GraphQL template has this as its `cost` already, unless it was given another.
@@ -67,12 +64,7 @@ impl<'a> Usage<'a> {
         }
     }
 
-    /// Notes the figures in one JSON text, such as an event of a stream. What it lacks keeps its earlier value.
-    pub fn note_json(&mut self, headers: &HeaderMap, json: &[u8]) {
-        let document = Document::parse(json).unwrap_or_else(|_| Document::plain(b""));
-        self.note(Subject { headers, json: document.root() });
-    }
-
+    /// Notes the figures in a response, or in one event of a stream. A figure that it lacks keeps its earlier value.
     pub(super) fn note(&mut self, subject: Subject) {
         let metering = &self.api.metering;
         self.cost.note(subject);
@@ -86,7 +78,7 @@ impl<'a> Usage<'a> {
         }
     }
 
-    /// `None` if it cannot be known. `keys` are those that a cost `per_key` goes by.
+    /// The request's cost, or `None` if that cannot be known. `keys` is how many keys a cost `per_key` counts.
     pub fn cost(&self, outcome: Outcome, keys: Option<usize>) -> Option<(f64, Basis)> {
         match self.terms {
             _ if let Some(cost) = self.graphql_cost.sum().or(self.cost.sum()) => Some((cost, Basis::Reported)),
@@ -144,7 +136,7 @@ impl<'a> Figures<'a> {
 }
 
 impl Bill {
-    /// For a request that is charged `cost`, and was `expected` to come to so much money.
+    /// The money for a request that is charged `cost`. `expected` is the estimate from before it was sent.
     pub fn money(&self, cost: f64, expected: Option<f64>) -> Option<f64> {
         match self {
             Bill::NotPriced | Bill::NoPriceFor(_) => None,

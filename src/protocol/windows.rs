@@ -23,10 +23,11 @@ pub fn readings(api: &Api, status: u16, subject: Subject, clocks: Clocks) -> Vec
     readings
 }
 
-/// What counts of the readings, given the outcome that a rule names and the wait that a refusal for quota asks for.
+/// The readings to act on, given the outcome that a rule names and the wait that a refusal for quota asks for.
 pub fn heeded(mut readings: Vec<Reading>, ruling: Option<Outcome>, wait: Option<Duration>) -> Vec<Reading> {
     match (ruling, wait) {
-        // Some vendors show an empty day when they mean a second. A bucket that tells its pace explains the throttle.
+        // Some vendors show the day's window as empty when they only throttle for a second, so only a refilling window
+        // is believed.
         (Some(Outcome::Throttled), _) => readings.retain(|reading| reading.refill.is_some()),
         (None, Some(wait)) => {
             for reading in readings.iter_mut().filter(|reading| reading.is_empty()) {
@@ -45,7 +46,7 @@ pub fn remainder(limit: Option<f64>, remaining: Option<f64>, used: Option<f64>) 
     if left > 0.0 { Some(left) } else { (left == 0.0 || limit.is_some()).then_some(0.0) }
 }
 
-/// A standard reading, under what the config says of a window of its name.
+/// Applies the config's window of the same name to a reading from the standard headers. `None` if that switches it off.
 fn tuned(api: &Api, mut reading: Reading) -> Option<Reading> {
     match api.window(&reading.name) {
         // The user's cap and the vendor's figure both hold.

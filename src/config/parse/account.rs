@@ -69,7 +69,7 @@ fn place(source: &SecretSource) -> Value {
     match source {
         SecretSource::Env(name) => json!({ "env": name }),
         SecretSource::File(path) => json!({ "file": path.to_string_lossy() }),
-        SecretSource::Command { arguments, .. } => json!({ "command": arguments }),
+        SecretSource::Command(program) => json!({ "command": program.arguments }),
     }
 }
 

@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use encoding_rs::Encoding;
+use strum::VariantArray;
 
 use super::node::{Field, Result};
 use super::reader::{self, RESET, reader, reader_in};
-use super::{account, cache, connect, fingerprint, gateway, metering, named, partition, secret, window};
+use super::{account, connect, fingerprint, gateway, metering, named, partition, secret, window};
 use crate::config::{
     Account, Api, Cost, Outcome, Placeholder, Rate, Rule, default_burst, default_concurrency, presets,
 };
@@ -26,31 +27,18 @@ const MAX_BATCH: usize = 100_000;
 const MAX_PAGE_SIZE: usize = 1_000_000;
 const MAX_ATTEMPTS: usize = 1_000_000;
 
-/// The outcomes that a rule may give. The others describe a request that got no response.
-const OUTCOMES: &[(&str, Outcome)] = &[
-    ("ok", Outcome::Ok),
-    ("not_modified", Outcome::NotModified),
-    ("missing", Outcome::Missing),
-    ("not_ready", Outcome::NotReady),
-    ("exhausted", Outcome::Exhausted),
-    ("throttled", Outcome::Throttled),
-    ("unauthorized", Outcome::Unauthorized),
-    ("too_heavy", Outcome::TooHeavy),
-    ("rejected", Outcome::Rejected),
-    ("malformed", Outcome::Malformed),
-    ("server_error", Outcome::ServerError),
-    ("timeout", Outcome::Timeout),
-];
+/// No rule may give these outcomes, since they describe a request that got no response.
+const WITHOUT_RESPONSE: [Outcome; 3] = [Outcome::InFlight, Outcome::Unsent, Outcome::Lost];
 
-/// An api, and what its sources inherit.
-pub struct Parent {
+/// An api, and the default sizes that its sources inherit.
+pub struct ParsedApi {
     pub api: Api,
     pub batch: usize,
     pub page_size: usize,
 }
 
-pub fn api(name: &str, table: Field) -> Result<Parent> {
-    table.allow(&[KEYS, metering::KEYS, gateway::KEYS, cache::KEYS])?;
+pub fn api(name: &str, table: Field) -> Result<ParsedApi> {
+    table.allow(&[KEYS, metering::KEYS, gateway::KEYS])?;
     table.optional("preset", |preset| preset.place_among("preset", presets::NAMES.iter().copied()))?;
 
     let allow_http = table.optional("allow_http", Field::flag)?.unwrap_or(false);
@@ -84,7 +72,7 @@ pub fn api(name: &str, table: Field) -> Result<Parent> {
         burst: burst.unwrap_or(default_burst(rate)),
         concurrency: concurrency.unwrap_or(default_concurrency(rate)),
         timeout: table.optional("timeout", Field::period)?.unwrap_or(Duration::from_secs(30)),
-        max_response: table.optional("max_response", size)?.unwrap_or(64 << 20),
+        max_response: table.optional("max_response", |size| size.size(1))?.unwrap_or(64 << 20),
         charset: table.optional("charset", charset)?,
         headers: account::plain_headers(table, &auth)?,
         auth,
@@ -100,7 +88,6 @@ pub fn api(name: &str, table: Field) -> Result<Parent> {
         proxy: table.optional("proxy", proxy)?,
         gateway,
         connect: table.optional("connect", connect::connect)?.unwrap_or_default(),
-        cache: cache::terms(table)?,
         accounts,
         windows: windows.into_iter().flatten().collect(),
         windows_by: table.optional("windows_by", partition::windows_by)?.unwrap_or_default(),
@@ -113,7 +100,7 @@ pub fn api(name: &str, table: Field) -> Result<Parent> {
         let place = table.get("window").and_then(|windows| windows.get(&stray.name)).unwrap_or(table);
         return Err(place.error(format_args!("{}; the windows that this api reads are: {read}", window::NEEDS_FIGURES)));
     }
-    Ok(Parent { api, batch: batch(table)?.unwrap_or(100), page_size: page_size(table)?.unwrap_or(100) })
+    Ok(ParsedApi { api, batch: batch(table)?.unwrap_or(100), page_size: page_size(table)?.unwrap_or(100) })
 }
 
 pub fn batch(table: Field) -> Result<Option<usize>> {
@@ -141,11 +128,6 @@ fn charset(node: Field) -> Result<&'static Encoding> {
     encoding.ok_or_else(|| node.expected(r#"an encoding that extends ASCII, as "iso-8859-1" or "shift_jis""#))
 }
 
-fn size(node: Field) -> Result<u64> {
-    let size = node.scalar()?.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
-    size.filter(|size| *size > 0).ok_or_else(|| node.expected(r#"a size, as "256MB" or "1GiB""#))
-}
-
 pub fn rule(table: Field) -> Result<Rule> {
     table.allow(&[RULE_KEYS, partition::KEYS, reader::KEYS, reader::TESTS])?;
     let status = table.optional("status", |list| list.one_or_more(|status| Ok(status.whole(100..=999)? as u16)))?;
@@ -157,10 +139,12 @@ pub fn rule(table: Field) -> Result<Rule> {
     if table.get("cost").is_none() {
         table.required("outcome", "what such a response means")?;
     }
+    let outcomes = Outcome::VARIANTS.iter().filter(|outcome| !WITHOUT_RESPONSE.contains(outcome));
+    let outcomes: Vec<(&str, Outcome)> = outcomes.map(|outcome| (outcome.into(), *outcome)).collect();
     Ok(Rule {
         status: status.unwrap_or_default(),
         condition,
-        outcome: table.optional("outcome", |outcome| outcome.choice("outcome", OUTCOMES))?,
+        outcome: table.optional("outcome", |outcome| outcome.choice("outcome", &outcomes))?,
         cost: table.optional("cost", Field::amount)?,
         wait: table.optional("wait", Field::duration)?,
         coverage: partition::coverage(table)?,

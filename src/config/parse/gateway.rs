@@ -1,4 +1,4 @@
-//! The keys of `[api.NAME]` that bear on calls only.
+//! Parses the keys of `[api.NAME]` that bear only on calls, which come from the gateway or `eke call`.
 
 use std::time::Duration;
 
@@ -9,14 +9,21 @@ use super::node::{Field, Result};
 use super::reader::reader;
 use crate::config::{GatewayTerms, RefusalForm, StreamForm, presets};
 
-pub const KEYS: &[&str] = &["interchangeable", "gateway_wait", "download_hosts", "conversation", "stream", "refusal"];
+#[rustfmt::skip]
+pub const KEYS: &[&str] = &[
+    "interchangeable", "gateway_wait", "download_hosts", "conversation", "stream", "refusal", "cache_ttl", "cache_size",
+    "vendor_pages",
+];
+pub const PAGE_KEYS: &[&str] = &["usual", "longest"];
 pub const STREAM_KEYS: &[&str] = &["path", "last", "usage_option"];
 pub const REFUSAL_KEYS: &[&str] = &["path", "status", "headers", "body"];
 
-/// Clients give up by themselves not long after: PyGithub does at 15 s.
+/// A longer wait is of no use, since clients give up not long after: PyGithub does at 15 s.
 const DEFAULT_WAIT: Duration = Duration::from_secs(10);
 
 pub fn terms(api: Field, url: &Url) -> Result<GatewayTerms> {
+    let pages = api.optional("vendor_pages", |pages| pages.allow(&[PAGE_KEYS]).map(|()| pages))?;
+    let page_length = |key| pages.and_then(|pages| pages.get(key)).map(|it| it.whole(1..=1_000_000)).transpose();
     Ok(GatewayTerms {
         is_interchangeable: api.optional("interchangeable", Field::flag)?.unwrap_or(false),
         wait: api.optional("gateway_wait", Field::duration)?.unwrap_or(DEFAULT_WAIT),
@@ -26,6 +33,10 @@ pub fn terms(api: Field, url: &Url) -> Result<GatewayTerms> {
         counts_streams: api.get("concurrency").is_some(),
         streams: api.optional("stream", |forms| forms.one_or_more(stream))?.unwrap_or_default(),
         refusals: api.optional("refusal", |forms| forms.one_or_more(refusal))?.unwrap_or_default(),
+        cache_ttl: api.optional("cache_ttl", Field::duration)?.filter(|ttl| !ttl.is_zero()),
+        cache_size: api.optional("cache_size", |size| size.size(0))?.unwrap_or(u64::MAX),
+        usual_page: page_length("usual")?,
+        longest_page: page_length("longest")?.unwrap_or(usize::MAX),
     })
 }
 

@@ -9,10 +9,10 @@ use crate::config::{Condition, Lineage, Place, Reader, Source};
 
 pub const KEYS: &[&str] = &["source", "key", "fields", "where", "changed"];
 
-/// A field is looked for in each ancestor in turn.
+/// Bounded because a field is looked for in each ancestor in turn.
 const MOST_LEVELS: usize = 32;
 
-/// `tables` is the config's `source`.
+/// Fills in each source's `from` and `children`. `tables` is the config's `source` table.
 pub fn link(tables: Field, sources: &mut [Source]) -> Result<()> {
     let tables: Vec<Field> = tables.entries()?.map(|(_, table)| table).collect();
     for (place, table) in tables.iter().enumerate() {
@@ -62,7 +62,7 @@ fn check(table: Field, place: usize, sources: &[Source]) -> Result<()> {
             let cycle = names.join(" is from ");
             return Err(from.error(format!("makes a cycle: {cycle}; take `from` out of the one that comes first")));
         }
-        // One that only leads into a cycle leaves the error to those in it.
+        // A source that only descends from a cycle leaves the error to the sources that are in it.
         let is_cyclic = line.last().is_some_and(|last| line[..line.len() - 1].contains(last));
         from.ensure(
             line.len() <= MOST_LEVELS || is_cyclic,

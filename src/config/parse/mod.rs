@@ -2,7 +2,6 @@
 
 mod account;
 mod api;
-mod cache;
 mod caller;
 mod connect;
 mod gateway;
@@ -54,7 +53,7 @@ pub fn config(text: &str, path: &Path) -> Result<Config> {
     let mut sources = named(root, "source", |name, node| source::source(name, node, &apis))?;
     root.optional("source", |tables| lineage::link(tables, &mut sources))?;
     let sources: Vec<_> = sources.into_iter().map(Arc::new).collect();
-    let apis: Vec<_> = apis.into_iter().map(|parent| Arc::new(parent.api)).collect();
+    let apis: Vec<_> = apis.into_iter().map(|parsed| Arc::new(parsed.api)).collect();
     let callers = named(root, "caller", |name, node| caller::caller(name, node, &apis).map(Arc::new))?;
 
     // Declared windows and budgets are counted from the ledger, so it must reach back as far as they do.
@@ -66,7 +65,7 @@ pub fn config(text: &str, path: &Path) -> Result<Config> {
         keep_requests: root.optional("keep_requests", Field::period)?.map(|keep| keep.max(longest.unwrap_or_default())),
         listen_token_file: root.optional("listen_token_file", Field::file_path)?,
         notify: root.optional("notify", notify::channels)?.unwrap_or_default(),
-        cache_size: root.optional("cache_size", cache::size)?.unwrap_or(cache::DEFAULT_SIZE),
+        cache_size: root.optional("cache_size", |size| size.size(0))?.unwrap_or(256 << 20),
         path: absolute.clone(),
         apis,
         sources,

@@ -15,6 +15,7 @@ use toml::de::DeValue;
 use crate::config::ConfigError;
 use crate::config::names::{advice, place_of};
 use crate::config::parse_share;
+use crate::program::Program;
 use crate::time::parse_duration;
 
 pub type Result<T> = std::result::Result<T, ConfigError>;
@@ -211,6 +212,18 @@ impl<'a> Field<'a> {
     /// A duration that is not zero.
     pub fn period(self) -> Result<Duration> {
         Some(self.duration()?).filter(|period| !period.is_zero()).ok_or_else(|| self.expected("a duration above zero"))
+    }
+
+    /// A number of bytes, as `"256MB"`, that is `least` or more.
+    pub fn size(self, least: u64) -> Result<u64> {
+        let size = self.scalar()?.parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
+        size.filter(|size| *size >= least).ok_or_else(|| self.expected(r#"a size, as "256MB" or "1GiB""#))
+    }
+
+    /// A command with its arguments, which runs in the config's folder.
+    pub fn program(self, example: &str) -> Result<Program> {
+        self.ensure(self.value().is_array(), format_args!("expected a list of arguments, as {example}"))?;
+        Ok(Program { arguments: self.one_or_more(Field::scalar)?, folder: self.file.folder.into() })
     }
 
     pub fn file_path(self) -> Result<PathBuf> {

@@ -17,8 +17,7 @@ pub fn channels(table: Field) -> Result<Vec<Channel>> {
 }
 
 fn command(node: Field) -> Result<Channel> {
-    node.ensure(node.value().is_array(), r#"expected a list of arguments, as ["mail", "-s", "eke", "root"]"#)?;
-    Ok(Channel::Command { arguments: node.one_or_more(Field::scalar)?, folder: node.file.folder.into() })
+    node.program(r#"["mail", "-s", "eke", "root"]"#).map(Channel::Command)
 }
 
 fn webhook(node: Field) -> Result<Channel> {

@@ -30,17 +30,17 @@ pub fn reader(node: Field) -> Result<Reader> {
 }
 
 pub fn reader_in(units: Units, node: Field) -> Result<Reader> {
-    let probes = node.one_or_more(|node| match node.value().as_str() {
+    let selectors = node.one_or_more(|node| match node.value().as_str() {
         Some(path) if path.starts_with('$') => {
             Ok(Selector { place: Place::Json(node.parsed()?), pattern: None, unit: None })
         }
-        _ if node.value().is_table() => node.allow(&[KEYS]).and_then(|()| probe(units, node)),
+        _ if node.value().is_table() => node.allow(&[KEYS]).and_then(|()| selector(units, node)),
         _ => Err(node.expected(r#"a reader, as { header = "NAME" } or { json = "$.PATH" }"#)),
     });
-    probes.map(Reader)
+    selectors.map(Reader)
 }
 
-fn probe(units: Units, table: Field) -> Result<Selector> {
+fn selector(units: Units, table: Field) -> Result<Selector> {
     let place = match table.one_of(&["header", "json"])? {
         Some(("header", name)) => Place::Header(header_name(name.text()?, name)?),
         Some((_, path)) => Place::Json(path.parsed()?),
@@ -75,7 +75,7 @@ pub fn condition(table: Field) -> Result<Option<Condition>> {
         None if KEYS.iter().all(|key| table.get(key).is_none()) => return Ok(None),
         None => return Err(table.error(format!("a condition needs one of {}", TESTS.join(", ")))),
     };
-    Ok(Some(Condition { reader: Reader(vec![probe(&[], table)?]), test }))
+    Ok(Some(Condition { reader: Reader(vec![selector(&[], table)?]), test }))
 }
 
 pub fn cost(node: Field) -> Result<Cost> {

@@ -43,10 +43,7 @@ pub fn source(kind: &str, node: Field) -> Result<SecretSource> {
     match kind {
         "env" => variable(node).map(SecretSource::Env),
         "file" => node.file_path().map(SecretSource::File),
-        _ => {
-            node.ensure(node.value().is_array(), r#"expected a list of arguments, as ["gh", "auth", "token"]"#)?;
-            Ok(SecretSource::Command { arguments: node.one_or_more(Field::scalar)?, folder: node.file.folder.into() })
-        }
+        _ => node.program(r#"["gh", "auth", "token"]"#).map(SecretSource::Command),
     }
 }
 

@@ -4,7 +4,7 @@ mod batch;
 
 use serde_json::{Value, json};
 
-use super::api::{self, Parent};
+use super::api::{self, ParsedApi};
 use super::metering;
 use super::node::{Field, Result};
 use super::reader::{self, reader};
@@ -35,13 +35,13 @@ struct Keying {
     is_child: bool,
 }
 
-pub fn source(name: &str, table: Field, apis: &[Parent]) -> Result<Source> {
+pub fn source(name: &str, table: Field, apis: &[ParsedApi]) -> Result<Source> {
     table.allow(&[KEYS])?;
-    let api_names = apis.iter().map(|parent| parent.api.name.as_str());
+    let api_names = apis.iter().map(|parsed| parsed.api.name.as_str());
     let api = table.required("api", "the name of the [api.NAME] that serves it")?.place_among("api", api_names)?;
-    let parent = &apis[api];
+    let parsed = &apis[api];
 
-    let account_names = parent.api.accounts.iter().map(|account| account.name.as_str());
+    let account_names = parsed.api.accounts.iter().map(|account| account.name.as_str());
     let chosen = |names: Field| names.one_or_more(|name| name.place_among("account", account_names.clone()));
     let chosen = table.optional("accounts", chosen)?;
     let accounts = (0..account_names.len()).filter(|place| chosen.as_ref().is_none_or(|chosen| chosen.contains(place)));
@@ -54,8 +54,8 @@ pub fn source(name: &str, table: Field, apis: &[Parent]) -> Result<Source> {
         is_single_object: matches!(key[..], [KeyPart::Scope]),
         is_child: table.get("from").is_some(),
     };
-    let lookup = table.optional("lookup", |node| lookup(node, parent, &keying))?;
-    let download = table.optional("download", |node| download(node, parent, &keying))?;
+    let lookup = table.optional("lookup", |node| lookup(node, parsed, &keying))?;
+    let download = table.optional("download", |node| download(node, parsed, &keying))?;
     if lookup.is_none() {
         let cure = format_args!("needs a request: [source.{name}.lookup], [source.{name}.download] or both");
         table.ensure(download.is_some(), cure)?;
@@ -73,16 +73,16 @@ pub fn source(name: &str, table: Field, apis: &[Parent]) -> Result<Source> {
         refresh: table.optional("refresh", Field::period)?,
         keep: table.optional("keep", Field::period)?,
         accounts: accounts.collect(),
-        budget: table.optional("budget", |node| metering::budget(node, &parent.api))?,
+        budget: table.optional("budget", |node| metering::budget(node, &parsed.api))?,
         lookup,
         download,
         rules: table.optional("rule", |rules| rules.list(api::rule))?.unwrap_or_default(),
         from: None,
         children: Vec::new(),
-        config_hash: fingerprint(json!([parent.api.config_hash, table.json()?])),
+        config_hash: fingerprint(json!([parsed.api.config_hash, table.json()?])),
     };
     for request in ["lookup", "download"].into_iter().filter_map(|key| table.get(key)) {
-        source.accounts.iter().try_for_each(|place| secret::ensure_defined(request, &parent.api.accounts[*place]))?;
+        source.accounts.iter().try_for_each(|place| secret::ensure_defined(request, &parsed.api.accounts[*place]))?;
     }
     let mut ttls = source.classes.iter().filter_map(|class| class.ttl).chain([ttl, source.missing_ttl]);
     if ttls.any(|ttl| ttl.is_zero()) {
@@ -120,16 +120,16 @@ fn class(table: Field) -> Result<Class> {
     Ok(Class { condition, ttl, missing: missing.unwrap_or(false) })
 }
 
-fn lookup(table: Field, parent: &Parent, keying: &Keying) -> Result<Lookup> {
+fn lookup(table: Field, parsed: &ParsedApi, keying: &Keying) -> Result<Lookup> {
     table.allow(&[request::KEYS, LOOKUP_KEYS])?;
     let matching = table.optional("match", |node| node.choice("match", MATCHINGS))?.unwrap_or(Matching::Key);
     let separator = table.optional("separator", Field::text)?.unwrap_or(",");
-    let mut request = RequestParser::new(table, &parent.api.auth, &[Key, Keys, Each]);
+    let mut request = RequestParser::new(table, &parsed.api.auth, &[Key, Keys, Each]);
     if matching != Matching::Position {
         table.forbid("index", r#"only goes with match = "position""#)?;
     }
     let written = table.get("index").or(table.get("match")).map_or(Ok(json!("key")), Field::json)?;
-    let mut template = request.template(&parent.api, json!([keying.written, written, separator]))?;
+    let mut template = request.template(&parsed.api, json!([keying.written, written, separator]))?;
 
     let is_batch = request.holds(Keys) || request.holds(Each);
     let is_single = request.holds(Key) || !is_batch && !template.fields.is_empty();
@@ -154,7 +154,7 @@ fn lookup(table: Field, parent: &Parent, keying: &Keying) -> Result<Lookup> {
     if is_batch {
         batch::repeat_fields(&mut template, table)?;
     }
-    let batch = api::batch(table)?.unwrap_or(parent.batch);
+    let batch = api::batch(table)?.unwrap_or(parsed.batch);
     Ok(Lookup {
         request: template,
         is_single,
@@ -165,11 +165,11 @@ fn lookup(table: Field, parent: &Parent, keying: &Keying) -> Result<Lookup> {
     })
 }
 
-fn download(table: Field, parent: &Parent, keying: &Keying) -> Result<Download> {
+fn download(table: Field, parsed: &ParsedApi, keying: &Keying) -> Result<Download> {
     table.allow(&[request::KEYS, DOWNLOAD_KEYS, paging::KEYS])?;
     let mut request =
-        RequestParser::new(table, &parent.api.auth, &[Scope, Cursor, Page, Offset, PageSize, Since, Until]);
-    let template = request.template(&parent.api, keying.written.clone())?;
+        RequestParser::new(table, &parsed.api.auth, &[Scope, Cursor, Page, Offset, PageSize, Since, Until]);
+    let template = request.template(&parsed.api, keying.written.clone())?;
 
     let paging = paging::paging(table, &request)?;
     table.ensure(
@@ -190,7 +190,7 @@ fn download(table: Field, parent: &Parent, keying: &Keying) -> Result<Download> 
     let scopes = table.optional("scopes", |scopes| scopes.one_or_more(scope))?;
     Ok(Download {
         request: template,
-        page_size: api::page_size(table)?.unwrap_or(parent.page_size),
+        page_size: api::page_size(table)?.unwrap_or(parsed.page_size),
         is_resizable: request.holds(PageSize),
         is_size_known: request.holds(PageSize) || table.get("page_size").is_some(),
         is_scoped,

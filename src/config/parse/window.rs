@@ -27,7 +27,7 @@ pub const NEEDS_FIGURES: &str =
 /// so days, weeks and months all begin where people expect.
 const DEFAULT_START: DateTime = civil::date(2024, 1, 1).at(0, 0, 0, 0);
 
-/// `None` for a length of 0, which switches a preset's window off.
+/// Gives `None` for a length of 0, which switches a preset's window off.
 pub fn window(name: &str, table: Field, api_reserve: f64, fallback_deferral: Duration) -> Result<Option<WindowConfig>> {
     table.allow(&[KEYS, partition::KEYS])?;
     let length = table.optional("length", |node| figure(node, Field::duration, LENGTH))?;

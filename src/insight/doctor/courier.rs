@@ -3,28 +3,26 @@
 
 use std::error::Error;
 use std::io::{Seek, Write};
-use std::path::Path;
-use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::config::{Channel, Config};
 use crate::http::Webhook;
 use crate::logging::escape_controls;
 use crate::store::{PendingNotice, Store};
-use crate::time::{MINUTE, SECOND, human};
+use crate::time::{MINUTE, SECOND};
 use crate::worker::Lock;
 
-/// For one notice, and for a channel's round once it has had a failure.
+/// The time limit for one notice. A channel that has had a failure also gets no more than this for the rest.
 const TIME_LIMIT: Duration = SECOND.saturating_mul(10);
 const RETRY_PAUSES: (Duration, Duration) = (SECOND, MINUTE.saturating_mul(5));
-/// How often a process that is ending tries, as long as the failures are quick.
+/// How many times a process that is ending tries to deliver, as long as the failures are quick.
 const LAST_TRIES: u32 = 3;
 /// Failures of a channel that stays broken are logged about once a day.
 const LOGGED_EVERY: u32 = 288;
-const COMMAND_POLL: Duration = Duration::from_millis(5);
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -100,10 +98,13 @@ fn send(channel: &Channel, notice: &PendingNotice) -> Outcome {
     let mut object = notice.finding.clone();
     object["cleared"] = notice.is_cleared.into();
     match channel {
-        Channel::Command { arguments, folder } => {
-            // Its other arguments may be secret.
-            run(arguments, folder, &object)
-                .map_err(|error| format!("the command `{}` failed: {error}", arguments[0]).into())
+        Channel::Command(program) => {
+            // The notice comes as a file and not a pipe, so a command that does not read it blocks nothing.
+            let mut input = tempfile::tempfile()?;
+            input.write_all(format!("{object}\n").as_bytes())?;
+            input.rewind()?;
+            let ran = program.run(input.into(), 0, TIME_LIMIT, &AtomicBool::new(false));
+            ran.map(drop).map_err(|cause| format!("the command `{}` {cause}", program.name()).into())
         }
         Channel::Webhook { variable } => {
             object["text"] = slack_text(notice).into();
@@ -113,25 +114,6 @@ fn send(channel: &Channel, notice: &PendingNotice) -> Outcome {
             Ok(Webhook::from_variable(variable)?.post(&object.to_string(), TIME_LIMIT)?)
         }
     }
-}
-
-/// The notice comes as a file, so a command that does not read it blocks nothing.
-fn run(arguments: &[String], folder: &Path, object: &Value) -> Outcome {
-    let mut input = tempfile::tempfile()?;
-    input.write_all(format!("{object}\n").as_bytes())?;
-    input.rewind()?;
-    let mut command = Command::new(&arguments[0]);
-    command.args(&arguments[1..]).current_dir(folder).stdin(input).stdout(Stdio::null()).stderr(Stdio::null());
-    let (mut child, began) = (command.spawn()?, Instant::now());
-    while began.elapsed() < TIME_LIMIT {
-        match child.try_wait()? {
-            Some(status) if status.success() => return Ok(()),
-            Some(status) => return Err(status.to_string().into()),
-            None => thread::sleep(COMMAND_POLL),
-        }
-    }
-    child.kill().and_then(|()| child.wait())?;
-    Err(format!("it did not finish within {}", human(TIME_LIMIT)).into())
 }
 
 /// A message may quote a vendor. Unescaped, `<!channel>` would ring everyone, and `<URL|words>` would hide a link.

@@ -11,7 +11,7 @@ use crate::protocol::json::Node;
 use crate::protocol::outcome::Fault;
 use crate::protocol::readers::Subject;
 
-/// For each key its item or null, and what speaks against calling the others missing.
+/// Each key's item or null, if it has one, and any reason why the keys without one may not be missing.
 type Matches<'a> = (Vec<Option<Node<'a>>>, Option<String>);
 
 impl<'a> Asked<'a> {
@@ -27,7 +27,7 @@ impl<'a> Asked<'a> {
         Ok((vec![None; asked], (!is_plain_no).then(|| format!("{got} items came for {asked} keys"))))
     }
 
-    /// As they came, unless the lookup says where each states its position.
+    /// The items in the order of the keys: as they came, unless `index` says where each states its position.
     fn in_order(&self, entries: &[RawItem<'a>]) -> Result<Vec<Option<Node<'a>>>, Fault> {
         let Some(index) = &self.lookup.index else { return Ok(entries.iter().map(|entry| Some(entry.node)).collect()) };
         let mut places = vec![None; entries.len()];
@@ -65,8 +65,8 @@ impl<'a> Asked<'a> {
         }
         match (self.keys, &strays[..]) {
             (_, []) => {
-                let doubt = self.twin_doubt(&matches);
-                Ok((matches, doubt))
+                let clash = self.case_clash(&matches);
+                Ok((matches, clash))
             }
             ([_], [(entry, label)]) if matches[0].is_none() && self.may_answer(entry, *label) => {
                 Ok((vec![Some(entry.node)], None))
@@ -84,7 +84,7 @@ impl<'a> Asked<'a> {
         }
     }
 
-    /// Those at `items`, or the one item that stands there in place of a list.
+    /// The entries at `items`, or the one item that stands there in place of a list.
     pub(super) fn entries(&self) -> Result<Vec<RawItem<'a>>, String> {
         let (path, root) = (&self.lookup.request.items, self.response.json);
         let is_asked = |label: Cow<str>| self.keys.iter().any(|key| key.eq_ignore_ascii_case(&label));
@@ -108,15 +108,16 @@ impl<'a> Asked<'a> {
         }
     }
 
-    /// A vendor that ignores case may answer two such keys with one item.
-    fn twin_doubt(&self, matches: &[Option<Node>]) -> Option<String> {
+    /// A vendor that ignores case may answer two keys that differ only by case with one item.
+    fn case_clash(&self, matches: &[Option<Node>]) -> Option<String> {
         let keys = |is_matched| self.keys.iter().zip(matches).filter(move |(_, it)| it.is_some() == is_matched);
         let unmatched: HashSet<String> = keys(false).map(|(key, _)| key.to_lowercase()).collect();
         let has_twin = !unmatched.is_empty() && keys(true).any(|(key, _)| unmatched.contains(&key.to_lowercase()));
         has_twin.then(|| "two keys differ only by case".into())
     }
 
-    /// One item answers one key whatever its id, but the lone member of `{"error": …}` is no item.
+    /// Whether a lone item can be the answer to a lone key though its id differs. The one member of `{"error": …}`
+    /// cannot.
     fn may_answer(&self, entry: &RawItem, label: Option<&str>) -> bool {
         entry.name.is_none() || label.is_some() && entry.node.is_container() && self.complaint.is_none()
     }

@@ -1,4 +1,6 @@
 use super::*;
+use crate::protocol::json::Document;
+use crate::protocol::readers::Subject;
 
 const PRICES: &str = r#"
 price."big*" = { input = 10e6, output = 100e6 }
@@ -7,7 +9,7 @@ price.exact = { input = 3e6 }"#;
 
 fn usage<'a>(setup: &'a Setup, events: &[&str]) -> Usage<'a> {
     let mut usage = Usage::new(setup.api(), None);
-    events.iter().for_each(|event| usage.note_json(&HeaderMap::new(), event.as_bytes()));
+    events.iter().for_each(|event| usage.note(Subject::of_json(Document::parse_or_plain(event.as_bytes()).root())));
     usage
 }
 

@@ -1,6 +1,6 @@
 use super::super::{
-    KEYS, account, api, cache, caller, connect, gateway, lineage, login, metering, notify, paging, partition,
-    placeholders, reader, request, secret, since, source, window,
+    KEYS, account, api, caller, connect, gateway, lineage, login, metering, notify, paging, partition, placeholders,
+    reader, request, secret, since, source, window,
 };
 use super::{load, parse};
 use crate::config::presets;
@@ -34,8 +34,7 @@ fn every_key_and_placeholder_is_documented() {
             metering::KEYS,
             metering::METER_KEYS,
             caller::KEYS,
-            cache::KEYS,
-            cache::PAGE_KEYS,
+            gateway::PAGE_KEYS,
             connect::KEYS,
             connect::FOLDER_KEYS,
             connect::FILE_KEYS,
