@@ -75,16 +75,20 @@ impl CallArgs {
                 }
             })?;
             let Some(next) = next.filter(|_| called.verdict == Verdict::Done) else { break called };
-            let fault = match () {
-                _ if next.origin() != api.url.origin() => "leads to another origin",
-                _ if !seen.insert(next.to_string()) => "leads to a page that was fetched already",
-                _ if output.send(if is_line_open { b"\n".into() } else { Vec::new() }).is_err() => break called,
-                _ => {
-                    call.path = next.into();
-                    continue;
-                }
+            let bad_link = |fault| Called {
+                verdict: Verdict::NeedsPerson,
+                reason: Some(format!("the link to the next page {fault}")),
             };
-            break Called { verdict: Verdict::NeedsPerson, reason: Some(format!("the link to the next page {fault}")) };
+            if next.origin() != api.url.origin() {
+                break bad_link("leads to another origin");
+            }
+            if !seen.insert(next.to_string()) {
+                break bad_link("leads to a page that was fetched already");
+            }
+            if output.send(if is_line_open { b"\n".into() } else { Vec::new() }).is_err() {
+                break called;
+            }
+            call.path = next.into();
         };
         waiter.dismiss();
         drop(output);
@@ -106,7 +110,7 @@ fn print_aside() -> (Sender<Vec<u8>>, JoinHandle<io::Result<()>>) {
     (sender, thread::spawn(move || parts.into_iter().try_for_each(print)))
 }
 
-/// As curl prints it.
+/// The status line and headers, as curl prints them.
 fn head(status: u16, headers: &HeaderMap) -> Vec<u8> {
     let reason = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason()).unwrap_or_default();
     let mut head = format!("HTTP/1.1 {status} {reason}\r\n").into_bytes();

@@ -52,15 +52,13 @@ impl CheckArgs {
             warnings.iter().for_each(|why| log::warn!("{why}"));
             let (path, apis, sources) = (config.path.display(), config.apis.len(), config.sources.len());
             let json = json!({ "database": config.database.to_string_lossy(), "apis": apis, "sources": sources, "warnings": warnings });
-            return global.done(
-                &json,
-                &format!("{path} is valid, with {} and {}", count(apis, "api"), count(sources, "source")),
-            );
+            let words = format!("{path} is valid, with {} and {}", count(apis, "api"), count(sources, "source"));
+            return global.done(&json, &words);
         };
         signals::raise(&client.interrupt)?;
         let probe = client.probe(source, asked.as_ref())?;
         if global.json {
-            writeln!(io::stdout(), "{}", as_json(&probe))?;
+            global.report(&as_json(&probe))?;
         } else {
             for (name, text) in in_words(&probe) {
                 writeln!(io::stdout(), "{name:<9} {}", escape_controls(&text))?;
@@ -132,10 +130,8 @@ fn in_words(probe: &Probe) -> Vec<(&str, String)> {
     let Some(sent) = &probe.sent else { return lines };
     let (took, bytes) = (sent.duration_ms.unwrap_or_default(), sent.bytes.unwrap_or_default());
     lines.extend(sent.status.map(|status| ("response", format!("{status}, {} in {took} ms", count(bytes, "byte")))));
-    lines.extend([
-        ("outcome", sent.outcome.to_string()),
-        ("cost", format!("{} ({})", number(sent.cost), sent.cost_basis)),
-    ]);
+    lines.push(("outcome", sent.outcome.to_string()));
+    lines.push(("cost", format!("{} ({})", number(sent.cost), sent.cost_basis)));
     for window in &probe.windows {
         let reset = window.reset.map(|reset| format!(", resets at {reset}")).unwrap_or_default();
         lines.push(("window", format!("{}: {}{reset}", window.name, window.figures())));

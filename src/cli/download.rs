@@ -79,15 +79,9 @@ impl DownloadArgs {
                 PassState::Running if self.no_wait => (Verdict::Done, None),
                 _ => downloading.verdict(pass),
             };
-            let (name, figures) = (
-                pass.name(&self.source),
-                format!(
-                    "{} in {}, at a cost of {}",
-                    count(pass.items, "item"),
-                    count(pass.pages, "page"),
-                    number(pass.cost)
-                ),
-            );
+            let name = pass.name(&self.source);
+            let (items, pages) = (count(pass.items, "item"), count(pass.pages, "page"));
+            let figures = format!("{items} in {pages}, at a cost of {}", number(pass.cost));
             let words = match pass.finished_at {
                 Some(at) if at + Duration::from_millis(1) < began => {
                     format!("{name} is fresh from {at}: {figures}; --full fetches it again")
@@ -155,7 +149,7 @@ fn show(bar: &ProgressBar, downloading: &Downloading) {
     let harvests = || children.iter().map(|child| child.harvest);
     let cost: f64 = passes.iter().map(|pass| pass.cost).chain(harvests().map(|harvest| harvest.cost)).sum();
     let mut message = format!("cost {}", number(cost));
-    let mut waits = downloading.wait.iter().chain(children.iter().flat_map(|child| &child.wait));
+    let mut waits = downloading.limit.wait.iter().chain(children.iter().flat_map(|child| &child.limit.wait));
     message.extend(waits.find(|wait| wait.hold.until > Time::now() + SECOND).map(|wait| format!("; {wait}")));
     message.extend(children.iter().map(|child| format!("; {} {}", child.name(), number(child.harvest.items as f64))));
     bar.set_message(escape_controls(&message));

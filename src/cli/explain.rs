@@ -102,7 +102,8 @@ fn words(explanation: &Explanation, topic: Topic) -> Vec<String> {
     lines
 }
 
-/// What of an account bears on the answer. Asked about work, that is what holds it or, while it goes on, what it draws on.
+/// The part of an account's evidence that is worth showing. For a question about work, that is the windows that hold
+/// the work or, while it goes on, those that it draws on.
 fn bearing(account: &AccountEvidence, topic: Topic, why: &Why) -> Option<AccountEvidence> {
     let mut account = account.clone();
     match topic {

@@ -145,8 +145,8 @@ impl Global {
         self.open(config, Intent::Read)
     }
 
-    fn open(&self, config: Arc<Config>, purpose: Intent) -> Result<Client> {
-        Client::open(config, self.caller.clone().filter(|caller| !caller.is_empty()), purpose)
+    fn open(&self, config: Arc<Config>, intent: Intent) -> Result<Client> {
+        Client::open(config, self.caller.clone().filter(|caller| !caller.is_empty()), intent)
     }
 
     /// Prints a report as one line of JSON.
@@ -169,13 +169,4 @@ impl Global {
 /// One line on standard error, whatever a key or a vendor has put in it.
 fn say(line: &str) {
     writeln!(io::stderr(), "{}", escape_controls(line)).ok();
-}
-
-/// Keys from the command line. A lone `-` is almost always meant as standard input.
-fn check_keys(keys: &[String]) -> Result<()> {
-    if keys == ["-"] {
-        let cure = "write --file - to read standard input, which can also hold the key \"-\"";
-        return Err(ClientError::Usage(format!("a lone - is not taken as a key; {cure}")));
-    }
-    crate::client::usage::keys(keys)
 }

@@ -2,8 +2,7 @@
 
 use serde_json::Value;
 
-use super::check_keys;
-use crate::client::{Asked, ClientError, Result};
+use crate::client::{Asked, ClientError, Result, usage};
 use crate::config::Source;
 use crate::protocol::Fields;
 
@@ -22,7 +21,11 @@ fn field(text: &str) -> Result<(String, String), &'static str> {
 impl FieldArgs {
     /// Each of `keys` with these fields.
     pub fn with_keys(&self, source: &Source, keys: Vec<String>) -> Result<Vec<Asked>> {
-        check_keys(&keys)?;
+        if keys == ["-"] {
+            let cure = "write --file - to read standard input, which can also hold the key \"-\"";
+            return Err(ClientError::Usage(format!("a lone - is not taken as a key; {cure}")));
+        }
+        usage::keys(&keys)?;
         if self.fields.is_empty() {
             return Asked::all_bare(keys);
         }

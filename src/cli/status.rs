@@ -156,8 +156,8 @@ fn spend(status: &Status) -> Table {
         let span = |spent: Spent| {
             Plain.figure(format!("{about}{} in {}", priced(spent.cost, spent.money), count(spent.requests, "request")))
         };
-        let slowed = api.current_rate.filter(|current| Some(*current) < api.rate);
-        let slowed = slowed.map(|rate| format!("throttles have slowed it to {}/s", number(rate))).unwrap_or_default();
+        let slowed =
+            api.slowed_rate().map(|rate| format!("throttles have slowed it to {}/s", number(rate))).unwrap_or_default();
         vec![Plain.cell(&api.name), span(api.spend.last_hour), span(api.spend.last_day), Warning.cell(slowed)]
     });
     Table::new(&["API", "COST, LAST HOUR", "COST, LAST DAY"], rows)

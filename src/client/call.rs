@@ -27,7 +27,7 @@ pub enum Part {
     Body(Vec<u8>),
 }
 
-/// Reads from the worker, and meanwhile does what a waiter must.
+/// The connection to the worker. While a read waits, it passes on an interrupt and makes way for an `eke run`.
 struct Connection<'a, 'client> {
     socket: UnixStream,
     client: &'a Client,
@@ -35,7 +35,8 @@ struct Connection<'a, 'client> {
 }
 
 impl Client {
-    /// `wait` is for its turn. Once it has left, this waits for its answer. When `take` gives false, the rest is dropped.
+    /// Makes a call, and gives each part of its response to `take`, which returns false to drop the rest. `wait` bounds
+    /// only the time until the request leaves.
     pub fn call(
         &self,
         api: &str,

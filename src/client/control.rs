@@ -1,4 +1,4 @@
-//! What a person changes by hand: holds, failed jobs, queued ones and items.
+//! The edits that commands make: pausing and resuming, retrying and cancelling jobs, and forgetting items.
 
 use super::{Client, Named, Result, usage};
 use crate::policy::{PassState, State};

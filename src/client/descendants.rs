@@ -1,9 +1,8 @@
-//! The children that a download waits for, each source as a whole.
+//! Queues and follows the work of a download's children and theirs, counting each source as a whole.
 
 use super::outlook::Outlook;
-use super::patience::Patience;
+use super::wait_limit::WaitLimit;
 use super::{Client, Named, Result, Verdict, why_unfinished};
-use crate::budget::Wait;
 use crate::policy::{Cascade, Route, download_name};
 use crate::store::{ChildLinks, Harvest, OpenWork, Store, Tx};
 use crate::time::Time;
@@ -18,25 +17,24 @@ pub struct Descendants {
 pub struct Descendant {
     source: Named,
     route: Route,
-    /// Since the command began.
+    /// What has been fetched since the command began.
     pub harvest: Harvest,
     pub work: Option<OpenWork>,
-    pub wait: Option<Wait>,
-    patience: Patience,
+    pub limit: WaitLimit,
 }
 
 /// How a child stands when the command leaves.
 pub struct ChildReport {
     pub verdict: Verdict,
-    /// Scopes or keys.
+    /// How many of its scopes or keys are still queued, and how many have failed.
     pub queued: u64,
     pub failed: u64,
     pub reason: Option<String>,
 }
 
 impl Descendants {
-    /// Those below `place`, and with `is_included` that source too, whose scopes or keys are then all looked at.
-    /// Whatever they have not fetched yet is queued.
+    /// Queues whatever the descendants of the source at `place` have not fetched yet. With `is_included` that source
+    /// counts among them, and all its scopes or keys are checked.
     pub(super) fn begin(client: &Client, tx: &Tx, place: usize, is_included: bool, is_full: bool) -> Result<Self> {
         let (config, now, caller) = (&client.config, Time::now(), client.caller.clone());
         let (mut family, next_request) = (Family::new(tx, config, now), tx.next_request_id()?);
@@ -46,13 +44,13 @@ impl Descendants {
         let mut sources = Vec::new();
         for member in is_included.then_some(place).into_iter().chain(config.descendants(place)) {
             let source = client.source(&config.sources[member].name)?;
-            // No pass of a parent will come to look at the topmost.
+            // The topmost sources get no pass of a parent to check their scopes, so all of those are checked here.
             let is_topmost = member == place || (is_headless && config.sources[place].children.contains(&member));
             family.renew(member, if is_topmost { ChildLinks::All } else { ChildLinks::Unfetched }, &occasion)?;
             family.start_full_passes(member, now, occasion.caller.as_deref())?;
             let route = if source.config.download.is_some() { Route::Page(member) } else { Route::Lookup(member) };
-            let (work, (harvest, wait, patience)) = (tx.open_work(source.id, route.kind(), now)?, Default::default());
-            sources.push(Descendant { source, route, harvest, work, wait, patience });
+            let work = tx.open_work(source.id, route.kind(), now)?;
+            sources.push(Descendant { source, route, harvest: Harvest::default(), work, limit: WaitLimit::default() });
         }
         Ok(Descendants { sources, next_request })
     }
@@ -73,17 +71,13 @@ impl Descendants {
     /// Whether any of them has work that is worth waiting for.
     pub(super) fn go_on(&mut self, outlook: &Outlook, answers: u64, now: Time) -> bool {
         let mut goes_on = false;
-        for Descendant { route, work, wait, patience, .. } in &mut self.sources {
-            *wait = work.as_ref().and_then(|_| outlook.wait(*route, outlook.state.full_size(*route)));
-            let may_yet_succeed = outlook.is_flying(*route) || !outlook.is_sound;
-            goes_on |= work
-                .as_ref()
-                .is_some_and(|work| !patience.is_spent(work, wait.as_ref(), answers, may_yet_succeed, now));
+        for child in &mut self.sources {
+            goes_on |= child.limit.goes_on(child.route, child.work.as_ref(), outlook, answers, now);
         }
         goes_on
     }
 
-    pub(super) fn say_waited(&self, tx: &Tx, until: Time) -> crate::store::Result<()> {
+    pub(super) fn mark_waited(&self, tx: &Tx, until: Time) -> crate::store::Result<()> {
         self.sources.iter().try_for_each(|child| tx.wait_for_child(child.source.id, until))
     }
 }
@@ -93,7 +87,7 @@ impl Descendant {
         &self.source.config.name
     }
 
-    /// What its parents give it.
+    /// What its parents give it, as a noun for messages.
     pub fn unit(&self) -> &'static str {
         if matches!(self.route, Route::Page(_)) { "scope" } else { "key" }
     }
@@ -108,8 +102,8 @@ impl Descendant {
                 (Verdict::NeedsPerson, Some(format!("{first} failed: {error}. `eke {cure} {name}` tries again.")))
             }
             (None, Some(work)) => {
-                let why = why_unfinished(self.wait.as_ref(), work.error.clone()).unwrap_or("not finished".into());
-                (Verdict::of_waiting(self.wait.as_ref()), Some(format!("{name}: {why}; its work stays queued")))
+                let why = why_unfinished(self.limit.wait.as_ref(), work.error.clone()).unwrap_or("not finished".into());
+                (Verdict::of_waiting(self.limit.wait.as_ref()), Some(format!("{name}: {why}; its work stays queued")))
             }
             (None, None) => (Verdict::Done, None),
         };

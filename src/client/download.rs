@@ -4,22 +4,21 @@ use std::thread;
 use std::time::Instant;
 
 use super::descendants::{Descendant, Descendants};
-use super::patience::Patience;
+use super::wait_limit::WaitLimit;
 use super::waiter::{HEARTBEAT, HEARTBEAT_LASTS};
 use super::{Client, Named, Result, Verdict, Waiter, usage, why_unfinished};
-use crate::budget::Wait;
 use crate::config::Download;
 use crate::policy::{Cascade, Pass, PassState, Route};
 use crate::store::{OpenWork, StoreError, Tx};
 use crate::time::Time;
 use crate::worker::ONCE_WAIT;
 
-/// After each look it rests for so many times as long, which leaves the processor to the worker.
+/// After reading the database, the command sleeps this many times as long, which leaves the processor to the worker.
 const REST_FACTOR: u32 = 9;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Start {
-    /// Everything, even if the last pass is fresh or `since` would fetch only changes.
+    /// Fetches everything, even if the last pass is fresh or `since` would fetch only changes.
     pub is_full: bool,
     /// Gives up an unfinished pass.
     pub is_restart: bool,
@@ -30,8 +29,7 @@ pub struct Downloading<'a> {
     source: Named,
     /// One for each scope, as last read.
     pub passes: Vec<Pass>,
-    /// What holds up those that are running.
-    pub wait: Option<Wait>,
+    pub limit: WaitLimit,
     descendants: Descendants,
 }
 
@@ -57,10 +55,11 @@ impl Client {
             }
             Ok((passes, descendants))
         })?;
-        Ok(Downloading { client: self, source, passes, wait: None, descendants })
+        Ok(Downloading { client: self, source, passes, limit: WaitLimit::default(), descendants })
     }
 
-    /// Gives up the unfinished passes of these scopes; with none given, of all and of its descendants. Returns how many there were.
+    /// Gives up the unfinished passes of these scopes or, with none given, of the whole source and its descendants.
+    /// Returns how many there were.
     pub fn cancel_download(&self, source: &str, scopes: &[String]) -> Result<usize> {
         let source = self.source(source)?;
         self.submit(|tx| {
@@ -117,18 +116,18 @@ impl Downloading<'_> {
         &self.descendants.sources
     }
 
-    /// Waits until neither it nor a descendant has work, or for a minute's hold or trouble. `on_progress` is called after each look.
+    /// Waits until neither the source nor a descendant has work that is worth waiting for. `on_progress` is called
+    /// after each look at the database.
     pub fn await_end(&mut self, waiter: &mut Waiter, mut on_progress: impl FnMut(&Self)) -> Result<()> {
         let (store, route) = (&self.client.store, Route::Page(self.source.place));
         let (mut beat_at, mut written_at) = (Time::EPOCH, Time::now());
-        let mut patience = Patience::default();
         waiter.until(Time::NEVER, |look| {
             if look.is_last {
                 return Ok(Some(()));
             }
             let now = Time::now();
             if now >= beat_at {
-                match self.say_waited(now + HEARTBEAT_LASTS) {
+                match self.mark_waited(now + HEARTBEAT_LASTS) {
                     // Leaving would stop a stand-in, which may hold a page that is paid for.
                     Err(error) if error.is_passing() && now < written_at + ONCE_WAIT => {}
                     said => written_at = said.map(|()| now)?,
@@ -138,14 +137,12 @@ impl Downloading<'_> {
             let began = Instant::now();
             let mut outlook = store.read(|| self.read().and_then(|()| look.outlook()))?;
             let running = self.passes.iter().find(|pass| pass.state == PassState::Running);
-            running.into_iter().for_each(|pass| outlook.state.expect_request_for(route, &pass.scope));
+            if let Some(pass) = running {
+                outlook.state.expect_request_for(route, &pass.scope);
+            }
             let answers = self.passes.iter().map(|pass| pass.pages);
             let answers = answers.chain(self.children().iter().map(|child| child.harvest.requests)).sum();
-            let may_yet_succeed = outlook.is_flying(route) || !outlook.is_sound;
-            let work = self.work();
-            self.wait = work.as_ref().and_then(|_| outlook.wait(route, outlook.state.full_size(route)));
-            let goes_on =
-                work.is_some_and(|work| !patience.is_spent(&work, self.wait.as_ref(), answers, may_yet_succeed, now));
+            let goes_on = self.limit.goes_on(route, self.work().as_ref(), &outlook, answers, now);
             let goes_on = self.descendants.go_on(&outlook, answers, now) || goes_on;
             on_progress(self);
             if goes_on {
@@ -158,23 +155,21 @@ impl Downloading<'_> {
             waiter.finish()?;
             store.read(|| self.read())?;
         }
-        Ok(self.say_waited(Time::EPOCH)?)
+        Ok(self.mark_waited(Time::EPOCH)?)
     }
 
-    /// Of one pass, with why it is not done.
+    /// The verdict on one pass, and why it is not done.
     pub fn verdict(&self, pass: &Pass) -> (Verdict, Option<String>) {
         let (source, error) = (&self.source.config.name, pass.error.as_deref());
-        match (pass.state, &self.wait) {
+        match (pass.state, &self.limit.wait) {
             (PassState::Done, _) => (Verdict::Done, pass.error.clone()),
             (PassState::Stalled, _) => {
                 (Verdict::NeedsPerson, Some(format!("stalled: {}. {}", error.unwrap_or_default(), pass.cure(source))))
             }
             (PassState::Running, wait) => {
                 let why = why_unfinished(wait.as_ref(), pass.error.clone()).unwrap_or("not finished".into());
-                (
-                    Verdict::of_waiting(wait.as_ref()),
-                    Some(format!("{why}; it stays queued, and goes on at page {}", pass.pages + 1)),
-                )
+                let reason = format!("{why}; it stays queued, and goes on at page {}", pass.pages + 1);
+                (Verdict::of_waiting(wait.as_ref()), Some(reason))
             }
         }
     }
@@ -202,11 +197,12 @@ impl Downloading<'_> {
         self.passes.iter().filter(|pass| pass.state == PassState::Running)
     }
 
-    fn say_waited(&self, until: Time) -> Result<(), StoreError> {
+    /// A stand-in sends only the work that is marked as waited for.
+    fn mark_waited(&self, until: Time) -> Result<(), StoreError> {
         if self.running().next().is_some() || self.children().iter().any(|child| child.work.is_some()) {
             self.client.submit(|tx| {
                 self.running().try_for_each(|pass| tx.wait_for_pass(pass.id, until))?;
-                self.descendants.say_waited(tx, until)
+                self.descendants.mark_waited(tx, until)
             })?;
         }
         Ok(())

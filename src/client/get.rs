@@ -35,7 +35,7 @@ pub struct Got<'a> {
     client: &'a Client,
     source: Named,
     asked: &'a [Asked],
-    /// Those that were not fresh, with the answer that each had.
+    /// The keys that were not fresh, each with the answer that it had.
     wanted: HashMap<&'a str, Option<Freshness>>,
     /// Why a key that is still queued has not been fetched.
     wait: Option<Wait>,
@@ -71,7 +71,8 @@ impl Client {
             got.await_answers(deadline, terms.wait.is_some(), waiter)?;
             // Another config's command may have stood in meanwhile, and answered these keys with its own request.
             self.ensure_own_config()?;
-            // Anyone else who waits for these keys leaves sooner, and so is turned away by the same hold.
+            // The hold outlasts this wait, so the keys need not go first any longer. Anyone else who waits for them has
+            // an earlier deadline.
             if got.wait.as_ref().is_some_and(|wait| wait.hold.until >= deadline) {
                 let source = got.source.id;
                 self.post(move |tx| tx.stop_waiting(source, deadline))?;
@@ -109,7 +110,7 @@ impl<'a> Got<'a> {
         let mut wanted = Vec::from_iter(self.wanted.iter().map(|(key, had)| ((*key).to_owned(), fields_of(key), *had)));
         wanted.sort_unstable_by(|first, second| first.0.cmp(&second.0));
         self.client.post(move |tx| {
-            // One that was answered while this waited for the lock must not be paid for again.
+            // A key that was answered while this waited for the write lock must not be paid for again.
             let mut keys = Vec::with_capacity(wanted.len());
             for (key, fields, had) in wanted {
                 tx.set_fields(source, &key, &fields)?;
@@ -138,11 +139,8 @@ impl<'a> Got<'a> {
                 let hold = self.wait.as_ref().map(|wait| &wait.hold);
                 let is_outage = hold.is_some_and(|hold| hold.kind == HoldKind::Outage)
                     || next.as_ref().is_some_and(|job| job.retries >= RETRIES_OF_AN_OUTAGE);
-                // A key that was rejected alone is judged by the next request of its source.
-                let has_canary =
-                    outlook.state.sources[self.source.place].target.memory.health.account_for_canary().is_some();
                 let is_hopeless = hold.is_some_and(|hold| hold.until >= deadline)
-                    || (next.is_none() && !has_canary)
+                    || (next.is_none() && !outlook.has_canary(self.source.place))
                     || (is_outage && !outlasts_outage && left.iter().all(|key| self.wanted[key].is_some()));
                 Ok((look.is_last || (is_hopeless && outlook.is_sound)).then_some(()))
             })

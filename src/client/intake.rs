@@ -1,4 +1,4 @@
-//! Keys into the queue and feeds into the cache. Input is read to its end first, so a bad line changes nothing.
+//! Puts keys into the queue, and feeds into the cache. Input is read to its end first, so a bad line changes nothing.
 
 use std::borrow::Cow;
 use std::panic::resume_unwind;
@@ -51,7 +51,8 @@ impl Keys {
         self.spool.is_empty()
     }
 
-    /// All of them by key, a transaction's worth at a time. It is refused at once if any key's fields are in doubt.
+    /// All the keys in order, as many at a time as fit a transaction. Fails at once if a key has no fields or
+    /// conflicting ones.
     pub(super) fn chunks(
         &mut self,
         client: &Client,

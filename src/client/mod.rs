@@ -13,12 +13,12 @@ mod get;
 mod intake;
 mod open;
 mod outlook;
-mod patience;
 mod probe;
 mod rows;
 mod selection;
 pub mod usage;
 mod wait;
+mod wait_limit;
 mod waiter;
 
 use std::sync::Arc;
@@ -64,7 +64,7 @@ pub enum ClientError {
     Io(#[from] std::io::Error),
 }
 
-/// How a piece of work stands when its waiter leaves. The greatest decides for several.
+/// How a piece of work stands when the command stops waiting for it. For several pieces, the greatest counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verdict {
     #[default]

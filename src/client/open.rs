@@ -1,4 +1,5 @@
-//! Opens the database for a command, beside whatever worker is there.
+//! Opens the database for a command, and decides how much of the command's config may be written to it while a worker
+//! may be running.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,12 +22,12 @@ pub enum Intent {
 }
 
 impl Client {
-    pub fn open(config: Arc<Config>, caller: Option<String>, purpose: Intent) -> Result<Client> {
+    pub fn open(config: Arc<Config>, caller: Option<String>, intent: Intent) -> Result<Client> {
         let store = Store::open(&config.database)?;
         store.upgrade(&config, || lock_for_upgrade(&config.database))?;
         let client = Client { config, store, caller, interrupt: Arc::default(), worker: None };
         let (store, config, now) = (&client.store, &client.config, Time::now());
-        match (purpose, client.other_config()?.filter(|_| Lock::working(&config.database).is_some())) {
+        match (intent, client.other_config()?.filter(|_| Lock::working(&config.database).is_some())) {
             // Another config may be checked beside a running worker, and then changes nothing.
             (Intent::Check, Some(_)) => {}
             (_, Some(other)) => return Err(client.second_config(&other)),

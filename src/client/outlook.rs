@@ -1,4 +1,4 @@
-//! What the worker knew when it last wrote, and so what a waiting command's work is held up by.
+//! Tells a waiting command what holds its work up, from the state that the worker last wrote to the database.
 
 use super::{Client, Result};
 use crate::budget::{CLOCK_SLACK, Wait};
@@ -11,13 +11,15 @@ pub(super) struct Look<'a> {
     pub client: &'a Client,
     /// The deadline has passed, or the command was interrupted.
     pub is_last: bool,
-    /// A hold for want of a credential may be only the last process's, until a worker has looked again.
+    /// Whether a worker has checked the credentials since the command began. Until then, a hold for want of one may be
+    /// left over from an earlier process.
     pub has_worker_looked: bool,
 }
 
 pub(super) struct Outlook {
     pub state: State,
-    /// After the clock has stepped back, every wait is too long until a worker has counted it anew.
+    /// Whether the waits can be believed. After the clock has stepped back, they are too long until a worker counts
+    /// them anew.
     pub is_sound: bool,
     in_flight: Vec<Entry>,
     has_worker_looked: bool,
@@ -39,6 +41,11 @@ impl Outlook {
     pub fn wait(&self, route: Route, size: usize) -> Option<Wait> {
         let wait = self.state.outlook(route, size, Time::now()).filter(|_| self.is_sound && !self.is_flying(route));
         wait.filter(|wait| self.has_worker_looked || !wait.hold.kind.is_about_credential())
+    }
+
+    /// Whether a key of the source was rejected alone, and another request may soon show whether the key is to blame.
+    pub fn has_canary(&self, source: usize) -> bool {
+        self.state.sources[source].target.memory.health.account_for_canary().is_some()
     }
 
     pub fn is_flying(&self, route: Route) -> bool {

@@ -96,21 +96,21 @@ impl Selection {
     }
 
     /// Adds a cell for each column. With no `body`, they are empty.
-    pub fn add_cells(&self, body: Option<&str>, notation: Syntax, row: &mut Vec<u8>) {
+    pub fn add_cells(&self, body: Option<&str>, syntax: Syntax, row: &mut Vec<u8>) {
         let body = body.and_then(|body| Body::parse(body).ok());
         for (select, has_matched) in &self.columns {
             let value = body.as_ref().and_then(|body| body.select(&select.path));
             if value.is_some() {
                 has_matched.get_or_init(|| ());
             }
-            notation.add(&select.name, value, row);
+            syntax.add(&select.name, value, row);
         }
         if let Some(body) = body {
             self.sample.get_or_init(|| body);
         }
     }
 
-    /// Such a column is most likely misspelt.
+    /// A column that has matched nothing is most likely misspelt.
     pub fn warn_of_empty_columns(&self) {
         let Some(sample) = self.sample.get() else { return };
         for (Select { name, path }, _) in self.columns.iter().filter(|(_, has_matched)| has_matched.get().is_none()) {

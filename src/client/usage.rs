@@ -22,7 +22,7 @@ pub fn lookup(Source { name, lookup, .. }: &Source) -> Result<()> {
     lookup.as_ref().map(drop).ok_or_else(|| ClientError::Usage(problem()))
 }
 
-/// What `pause` and `resume` take.
+/// Refuses a name that is no api, account or source, for `pause` and `resume`.
 pub fn target(config: &Config, name: &str) -> Result<()> {
     let accounts = |api: &Api| api.accounts.iter().map(|it| format!("{}/{}", api.name, it.name)).collect::<Vec<_>>();
     let accounts: Vec<String> = config.apis.iter().flat_map(|api| accounts(api)).collect();
@@ -31,10 +31,10 @@ pub fn target(config: &Config, name: &str) -> Result<()> {
     Ok(config.place_of("api, account or source", name, names.map(String::as_str)).map(drop)?)
 }
 
-/// A call is stored until it is answered, so it must hold no credential.
+/// Refuses a call that cannot be sent, or that brings a credential of its own.
 pub fn call(api: &Api, call: &Call) -> Result<()> {
     let refuse = |part: String| {
-        let problem = "would put a token in the database; leave it out, as eke sends the account's credential";
+        let problem = "holds a credential; leave it out, as eke sends the account's own";
         Err(ClientError::Usage(format!("{part} {problem}")))
     };
     let own = api.auth.header().unwrap_or(&AUTHORIZATION);
@@ -96,23 +96,14 @@ pub fn probe(config: &Config, source: &Arc<Source>, asked: Option<&Asked>) -> Re
             Err(ClientError::Usage(format!("give the fields to look up: eke check {}{fields}", source.name)))
         }
         (Some(Asked { key, fields, .. }), Some(_), _) => {
-            let ask = Ask::Lookup {
-                source: source.clone(),
-                keys: vec![key.to_owned()],
-                fields: vec![fields.clone()],
-                validator: None,
-            };
+            let (keys, fields) = (vec![key.clone()], vec![fields.clone()]);
+            let ask = Ask::Lookup { source: source.clone(), keys, fields, validator: None };
             render(config.api_of(source), &ask).map_err(ClientError::Usage)
         }
         (_, _, Some(_)) => {
             let (download, scopes) = scopes(config, source, asked.map(|asked| asked.key.clone()).as_slice())?;
-            first_page(
-                config,
-                source,
-                download,
-                &scopes[0],
-                asked.map(|asked| asked.fields.clone()).unwrap_or_default(),
-            )
+            let fields = asked.map(|asked| asked.fields.clone()).unwrap_or_default();
+            first_page(config, source, download, &scopes[0], fields)
         }
         _ => Err(ClientError::Usage(format!("name a key to look up: eke check {} KEY", source.name))),
     }

@@ -15,15 +15,15 @@ use crate::worker::Lock;
 
 /// How many of a source's jobs or passes a stand-in is given at once. It gets more when half are done.
 const WINDOW: u64 = 4000;
-/// Work counts as waited for only this long after it was last said, in case the waiter is killed. Even just before
-/// its renewal that is longer than `get` waits, so that goes first.
+/// A mark that work is waited for lapses after this long, in case the command is killed. Even just before its renewal,
+/// more of it is left than a `get` waits, so a `get` goes first.
 const LEASE: Duration = MINUTE;
 const RENEWAL: Duration = Duration::from_secs(15);
 /// A fast worker may give a key up before the wait begins, so earlier losses count too, for as long as in `doctor`.
 const LOSS_SPAN: Duration = DAY.saturating_mul(7);
 /// Work that is put off for longer has been rejected, or has failed many times, with nothing to show who is to blame.
 const LONGEST_RETRY: Duration = MINUTE.saturating_mul(30);
-/// After each look it rests for so many times as long, which leaves the processor to the worker.
+/// After reading the database, the command sleeps this many times as long, which leaves the processor to the worker.
 const REST_FACTOR: u32 = 2;
 
 /// The lookups, or the downloads, of one source.
@@ -31,10 +31,10 @@ pub struct Awaited<'a> {
     source: Named,
     route: Route,
     work: DueWork<'a>,
-    /// Counted no further than is needed to go on.
+    /// What is left, counted only as far as is needed to decide whether to go on.
     left: Remainder,
     pub wait: Option<Wait>,
-    /// When it goes on, if no hold says so and nothing can bring that forward.
+    /// When the work is next tried, if no hold is in its way and nothing can bring that forward.
     next_try: Option<Time>,
     /// Until when it was last marked as waited for.
     lease: Option<Time>,
@@ -122,7 +122,7 @@ impl Client {
         Ok(awaited)
     }
 
-    /// A stand-in starts none by itself. They are no caller's work.
+    /// Starts the passes that `every` has made due, since a stand-in does not. They belong to no caller.
     fn start_scheduled_passes(&self, source: &Named) -> Result<()> {
         let Some(download) = source.config.download.as_ref().filter(|_| self.caller.is_none()) else { return Ok(()) };
         let Some(every) = download.every else { return Ok(()) };
@@ -160,8 +160,7 @@ fn survey(awaited: &mut [Awaited], look: &Look) -> Result<()> {
         let full = outlook.state.full_size(it.route);
         let size = if it.work.is_download { full } else { full.min(it.left.count as usize) };
         it.wait = (it.left.count > 0).then(|| outlook.wait(it.route, size)).flatten();
-        // A key that was rejected alone is judged by the next request of its source.
-        let has_canary = outlook.state.sources[it.source.place].target.memory.health.account_for_canary().is_some();
+        let has_canary = outlook.has_canary(it.source.place);
         let is_settled = outlook.is_sound && it.wait.is_none() && !has_canary && !outlook.is_flying(it.route);
         it.next_try = (it.left.count > 0 && is_settled).then_some(it.left.next_try);
     }
@@ -196,10 +195,10 @@ impl Awaited<'_> {
     fn loss(&self, client: &Client) -> Result<Option<Shortfall>> {
         let source = &self.source.config.name;
         Ok(client.store.losses(self.work, Time::now() - LOSS_SPAN)?.map(|(count, name, error)| {
-            let (fate, cure) = if self.work.is_download { ("stalled", "resume") } else { ("failed", "retry") };
+            let (state, cure) = if self.work.is_download { ("stalled", "resume") } else { ("failed", "retry") };
             let example = if name.is_empty() { name } else { format!(", such as {name:?}") };
             let reason =
-                format!("{count} of its {} {fate}{example}: {error}; `eke {cure} {source}` tries again", self.noun());
+                format!("{count} of its {} {state}{example}: {error}; `eke {cure} {source}` tries again", self.noun());
             Shortfall { verdict: Verdict::NeedsPerson, source: source.clone(), reason }
         }))
     }

@@ -15,10 +15,10 @@ use crate::gateway::command::serve_calls;
 use crate::time::Time;
 use crate::worker::{self, Control, Inbox, Lock, Mode, WorkerError, WorkerHandle, socket};
 
-/// A stand-in's pass goes on only while someone keeps saying that they wait for it.
+/// A stand-in works on a pass only while it is marked as waited for. The mark is renewed this often.
 pub(super) const HEARTBEAT: Duration = Duration::from_secs(1);
 pub(super) const HEARTBEAT_LASTS: Duration = Duration::from_secs(5);
-/// By then another process's worker has looked at its credentials.
+/// After this long, a worker in another process has checked its credentials.
 const SETTLING: Duration = Duration::from_millis(250);
 /// How soon an interrupt is noticed, or an `eke run` that a stand-in must make way for.
 pub(super) const REACTION: Duration = Duration::from_millis(50);
@@ -77,7 +77,8 @@ impl Waiter<'_> {
         }
     }
 
-    /// For one who waits on the worker's socket and not in `until`: sees to it that someone works. Returns whether one does.
+    /// Starts a stand-in if no worker can be reached, for `call`, which does not wait in `until`. Returns whether there
+    /// is a worker.
     pub(super) fn tend(&mut self) -> Result<bool> {
         self.hear(Instant::now()).map(|_| self.news.is_some())
     }
@@ -89,7 +90,8 @@ impl Waiter<'_> {
         }
     }
 
-    /// Sees to it that someone works, and listens for a moment. Returns whether the database may have changed.
+    /// Starts a stand-in if need be, and listens to the worker for a moment. Returns whether the database may have
+    /// changed.
     fn hear(&mut self, until: Instant) -> Result<bool> {
         if self.news.is_none() {
             self.news = self.reach_worker()?;

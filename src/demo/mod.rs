@@ -37,7 +37,7 @@ pub struct Approach {
 /// Plays the scenes in `folder`, and hands over each as it ends.
 pub fn play(folder: &Path, mut on_scene: impl FnMut(Scene) -> Result<()>) -> Result<Audit> {
     let stage = Stage::set(folder)?;
-    // The last leaves a backlog, which any later worker would eat into.
+    // `hot_key` comes last, since a later scene's worker would work off the backlog that it leaves.
     for scene in [scenes::keys, scenes::spent_account, scenes::timeout, scenes::shared_token, scenes::hot_key] {
         on_scene(scene(&stage)?)?;
     }

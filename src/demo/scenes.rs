@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 
 use super::folder::token;
 use super::naive::Script;
-use super::stage::{BOARD_ITEMS, HOURLY_POINTS, Stage};
+use super::stage::{BOARD_ITEMS, HOURLY_POINTS, Stage, ensure_done};
 use super::vendor::{Books, Quota, item_id};
 use super::{Approach, Scene};
-use crate::client::{Result, Start, Verdict};
+use crate::client::{Result, Start};
 use crate::insight::figures::{count, number};
 use crate::insight::report::{By, SpendReport};
 use crate::time::{HOUR, SECOND, Time, human};
@@ -73,10 +73,7 @@ pub fn timeout(stage: &Stage) -> Result<Scene> {
     let download = || {
         let mut downloading = stage.client.download("all_tasks", &[], Start::default())?;
         downloading.await_end(&mut stage.client.waiter(), |_| {})?;
-        match downloading.verdict(&downloading.passes[0]) {
-            (Verdict::Done, _) => Ok(()),
-            (_, reason) => Err(io::Error::other(reason.unwrap_or_default()).into()),
-        }
+        ensure_done(downloading.verdict(&downloading.passes[0]))
     };
     let ours = stage.billed(&token("me"), || stage.with_worker(download))?;
     Ok(Scene {

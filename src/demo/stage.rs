@@ -101,10 +101,7 @@ impl Stage {
     pub fn get(&self, source: &str, keys: &[String]) -> Result<()> {
         let asked = Asked::all_bare(keys.iter().cloned())?;
         let got = self.client.get(source, &asked, Get::default(), &mut self.client.waiter())?;
-        match got.write(&mut io::sink())? {
-            (Verdict::Done, _) => Ok(()),
-            (_, reason) => Err(io::Error::other(reason.unwrap_or_default()).into()),
-        }
+        ensure_done(got.write(&mut io::sink())?)
     }
 
     /// What the board's vendor has booked to one token while `act` ran.
@@ -124,4 +121,9 @@ impl Stage {
         let ledger = self.status()?.apis.iter().map(|api| api.spend.last_day.cost).sum();
         Ok(Audit { ledger, billed: ACCOUNTS.into_iter().map(billed).sum() })
     }
+}
+
+/// In the demo, work that is not done is an error.
+pub fn ensure_done((verdict, reason): (Verdict, Option<String>)) -> Result<()> {
+    if verdict == Verdict::Done { Ok(()) } else { Err(io::Error::other(reason.unwrap_or_default()).into()) }
 }

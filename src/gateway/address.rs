@@ -23,7 +23,7 @@ pub fn by_host<'a>(config: &Config, caller: &Caller, host: &Authority, target: &
     rests.min_by_key(|(_, rank, rest)| (rest.len(), *rank)).map(|(place, _, rest)| (place, rest))
 }
 
-/// Its own `url`, and then its preset's.
+/// The addresses that clients may know an api by: its own `url`, and then its preset's.
 pub fn addresses(api: &Api) -> impl Iterator<Item = &Url> {
     [&api.url].into_iter().chain(&api.gateway.preset_url)
 }

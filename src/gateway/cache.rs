@@ -22,7 +22,7 @@ use sharing::{Role, Traffic};
 
 pub(super) use sharing::Writing;
 
-/// One for the process that is the worker.
+/// The worker's process has one, which the gateway and `eke call` share.
 #[derive(Default)]
 pub struct Cache {
     file: CacheFile,
@@ -35,7 +35,7 @@ struct Read<'a> {
     config: &'a Config,
     key: CacheKey,
     began_at: Time,
-    /// That of its api's writes when it began.
+    /// How many writes to its api had ended when it began.
     epoch: u64,
 }
 
@@ -43,11 +43,11 @@ struct Read<'a> {
 struct Stored {
     account: String,
     head: StoredHead,
-    response: Response,
+    body: Vec<u8>,
 }
 
 impl Cache {
-    /// The order is left without its body.
+    /// Gets the order's answer, from the cache or the vendor. It takes the body out of the order.
     pub fn answer(
         &self,
         config: &Config,
@@ -71,7 +71,8 @@ impl Cache {
         Read { cache: self, config, key, began_at: Time::now(), epoch }
     }
 
-    /// Freshness ends before it leaves, in case eke dies meanwhile, and nothing becomes fresh until it has ended.
+    /// Forwards a write. The api's stored answers go stale before it leaves, in case eke dies meanwhile, and none
+    /// becomes fresh until it has ended.
     fn write(
         &self,
         config: &Config,
@@ -84,7 +85,7 @@ impl Cache {
             self.file.visit(config, |responses| responses.end_freshness(&order.api.name));
         }
         let mut answer = forward(worker, order, asker)?;
-        if let RelayedBody::Relayed(relay) = &mut answer.body {
+        if let RelayedBody::Stream(relay) = &mut answer.body {
             relay.writing = Some(writing);
         }
         Ok(answer)
@@ -93,18 +94,20 @@ impl Cache {
 
 impl Read<'_> {
     fn answer(&self, worker: &WorkerHandle, order: &mut Order, asker: &mut dyn Asker) -> Result<Relayed, Undelivered> {
-        let (is_own_copy, must_ask) =
-            (caching::is_conditional(&order.call.headers), demands_revalidation(&order.call.headers));
-        let copy = self.find(order, is_own_copy);
-        if let Some(age) =
-            copy.as_ref().filter(|_| !is_own_copy && !must_ask).and_then(|it| self.age_if_fresh(order, it))
-        {
-            let Stored { account, head, response: Response { status, mut headers, body } } =
-                copy.expect("it has an age");
-            self.cache.file.visit(self.config, |responses| responses.touch(&self.key, &head.account));
-            headers.insert(AGE, age.into());
-            return Ok(Relayed { status, headers, body: RelayedBody::Whole(body), account, error: None });
-        }
+        let is_own_copy = caching::is_conditional(&order.call.headers);
+        let must_ask = demands_revalidation(&order.call.headers);
+        let copy = match self.find(order, is_own_copy) {
+            Some(Stored { account, mut head, body })
+                if !is_own_copy
+                    && !must_ask
+                    && let Some(age) = self.age_if_fresh(order, &head) =>
+            {
+                self.cache.file.visit(self.config, |responses| responses.touch(&self.key, &head.account));
+                head.headers.insert(AGE, age.into());
+                return Ok(Relayed::whole(Response { status: 200, headers: head.headers, body }, account));
+            }
+            copy => copy,
+        };
         let may_share = order.entitlement.is_some() && !is_own_copy && !must_ask;
         let lead = match may_share.then(|| self.cache.traffic.join(self.key, self.epoch, order)) {
             Some(Role::Leader(lead)) => Some(lead),
@@ -118,7 +121,9 @@ impl Read<'_> {
             None => None,
         };
         let answer = self.ask(worker, order, copy, is_own_copy, asker)?;
-        lead.into_iter().for_each(|lead| lead.share(&order.call.headers, &answer));
+        if let Some(lead) = lead {
+            lead.share(&order.call.headers, &answer);
+        }
         Ok(answer)
     }
 
@@ -136,13 +141,13 @@ impl Read<'_> {
                 return Ok(None);
             };
             let body = if is_own_copy { Vec::new() } else { responses.body(&self.key, &head.account)? };
-            Ok(Some(Stored { account, response: Response { status: 200, headers: head.headers.clone(), body }, head }))
+            Ok(Some(Stored { account, head, body }))
         })?
     }
 
-    /// In seconds.
-    fn age_if_fresh(&self, order: &Order, copy: &Stored) -> Option<u64> {
-        let (ttl, fetched_at) = (order.api.gateway.cache_ttl?, copy.head.fetched_at?);
+    /// The copy's age in seconds, if it is within `cache_ttl`.
+    fn age_if_fresh(&self, order: &Order, head: &StoredHead) -> Option<u64> {
+        let (ttl, fetched_at) = (order.api.gateway.cache_ttl?, head.fetched_at?);
         (fetched_at..fetched_at + ttl).contains(&self.began_at).then(|| (self.began_at - fetched_at).as_secs())
     }
 
@@ -157,16 +162,17 @@ impl Read<'_> {
     ) -> Result<Relayed, Undelivered> {
         let has_copy = copy.is_some();
         let copy = copy.filter(|copy| {
-            is_own_copy || caching::can_revalidate(&order.api, &order.call, &copy.response.headers, &copy.response.body)
+            is_own_copy || caching::can_revalidate(&order.api, &order.call, &copy.head.headers, &copy.body)
         });
         order.preferred_account = copy.as_ref().map(|copy| copy.account.clone());
         let copy = copy.filter(|_| !is_own_copy);
-        order.etag = copy.as_ref().and_then(|copy| copy.response.headers.get(ETAG).cloned());
+        order.etag = copy.as_ref().and_then(|copy| copy.head.headers.get(ETAG).cloned());
         let mut answer = forward(worker, order, asker)?;
         match copy.filter(|copy| answer.status == 304 && copy.account == answer.account) {
-            Some(Stored { head, response: Response { status, mut headers, body }, .. }) => {
+            Some(Stored { head, body, .. }) => {
+                let mut headers = head.headers.clone();
                 caching::update_headers(&mut headers, answer.headers);
-                answer = Relayed { status, headers, body: RelayedBody::Whole(body), ..answer };
+                answer = Relayed { status: 200, headers, body: RelayedBody::Whole(body), ..answer };
                 self.keep(order, &answer, Some(&head));
             }
             None if self.keep(order, &answer, None) => {}
@@ -180,7 +186,8 @@ impl Read<'_> {
         Ok(answer)
     }
 
-    /// Stores the answer if it can be of use again, and says whether it can. `stored` is given if its body is there already.
+    /// Stores the answer if it can be of use again, and says whether it can. `stored` is the old head, if the body is
+    /// stored already.
     fn keep(&self, order: &Order, answer: &Relayed, stored: Option<&StoredHead>) -> bool {
         let (Order { api, call, .. }, headers) = (order, &answer.headers);
         let (RelayedBody::Whole(body), 200, None) = (&answer.body, answer.status, &answer.error) else { return false };
@@ -208,7 +215,7 @@ impl Read<'_> {
     }
 }
 
-/// An account that is given another credential may be someone else.
+/// The name under which an account's answers are stored. It changes with the credential, which may be someone else's.
 fn label(account: &Account) -> String {
     format!("{}/{:x}", account.name, stable_hash(account.identity.to_string().as_bytes()))
 }

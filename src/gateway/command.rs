@@ -13,7 +13,6 @@ use super::cache::Cache;
 use super::forward::{Asker, Relayed, RelayedBody, Undelivered};
 use super::headers::strip_inbound;
 use super::order::Order;
-use super::relay::Sink;
 use crate::budget::{HoldKind, Wait};
 use crate::httpd::{Refusal, RequestReader, ResponseWriter, Result};
 use crate::protocol::{Call, MAX_CALL_BODY};
@@ -21,9 +20,10 @@ use crate::time::{SECOND, Time};
 use crate::worker::WorkerHandle;
 use crate::worker::socket::CallHandler;
 
-/// More than the line before the body can take.
+/// The limit for the line of JSON that comes before the body.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 
+/// The first line of a request: all of the call but its body.
 #[derive(Serialize, Deserialize)]
 pub struct Envelope {
     pub api: String,
@@ -134,7 +134,7 @@ impl Command<'_, '_> {
         self.tell(&Frame::Head { status, headers: (&headers).into() })?;
         match body {
             RelayedBody::Whole(body) => self.tell_data(body)?,
-            RelayedBody::Relayed(relay) => error = relay.pump(order, self).error,
+            RelayedBody::Stream(relay) => error = relay.pump(order, self).error,
         }
         Ok(error.map_or(Conclusion::Done, Conclusion::Failed))
     }
@@ -161,16 +161,10 @@ impl Asker for Command<'_, '_> {
     fn is_sending(&mut self) -> bool {
         self.tell(&Frame::Sending { is_write: self.is_write }).is_ok()
     }
-}
 
-impl Sink for Command<'_, '_> {
     fn pass(&mut self, bytes: Vec<u8>) -> io::Result<()> {
         // The command closes only its sending side when it wants no more, so writing would never fail.
-        if self.is_closed() { Err(ErrorKind::BrokenPipe.into()) } else { self.tell_data(bytes) }
-    }
-
-    fn is_closed(&mut self) -> bool {
-        self.response.has_client_left()
+        if self.has_left() { Err(ErrorKind::BrokenPipe.into()) } else { self.tell_data(bytes) }
     }
 }
 

@@ -1,19 +1,20 @@
 //! Relays reads from the hosts that an api's downloads are redirected to. They carry no credential and spend no quota.
 
-use std::io::Read;
+use std::io::Write;
 
-use http::header::CONTENT_LENGTH;
 use http::uri::Authority;
 use http::{Method, StatusCode};
 use url::Url;
 
 use super::address::is_host_of;
-use super::headers::{outbound, strip_inbound, without_parameters};
+use super::headers::{outbound, without_parameters};
+use super::respond::set_head;
 use crate::config::{Api, Config};
 use crate::credentials::CallerKeys;
 use crate::http::Transport;
 use crate::httpd::{Refusal, ResponseWriter, Result};
 use crate::protocol::{Exchange, Request};
+use crate::time::human;
 
 const PIECE_BYTES: usize = 64 << 10;
 
@@ -37,11 +38,11 @@ pub fn relay_download(
         return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, reason).with("allow", "GET, HEAD"));
     }
     let target = asked.uri().path_and_query().map_or("/", |target| target.as_str());
-    // No parameter goes for its name alone, since the download's own signature may have that of the api's `auth`.
+    // A parameter is dropped for its value and never for its name, which a download's signature may share with the
+    // api's `auth`.
     let target = without_parameters(target, key, |_, value| keys.caller_of(value).is_some());
     let (method, url) = (asked.method().clone(), origin.origin().ascii_serialization() + &target);
-    let request =
-        Request { method, url, headers: outbound(asked.headers(), Some(api), key), body: None, unfilled: None };
+    let request = Request { method, url, headers: outbound(asked.headers(), api, key), body: None, unfilled: None };
     let failed =
         |error: String| Refusal::new(StatusCode::BAD_GATEWAY, format!("no answer came from {origin} ({error})"));
     let transport = Transport::new(api, origin).map_err(failed)?;
@@ -50,17 +51,13 @@ pub fn relay_download(
             Exchange::Cut { error, .. } | Exchange::Unsent(error) => failed(error),
             Exchange::Answered(_) => unreachable!("an answer is no failure"),
         })?;
-    (response.status, response.headers) = (StatusCode::from_u16(head.status).unwrap_or_default(), head.headers);
-    strip_inbound(&mut response.headers);
-    if asked.method() != Method::HEAD {
-        response.headers.remove(CONTENT_LENGTH);
-    }
+    set_head(response, asked.method(), head.status, head.headers);
     let mut piece = vec![0; PIECE_BYTES];
     loop {
-        reader.deadline = std::time::Instant::now().checked_add(api.timeout);
-        match reader.read(&mut piece).map_err(|error| failed(error.to_string()))? {
-            0 => return Ok(()),
-            size => std::io::Write::write_all(response, &piece[..size])?,
+        match reader.read_within(&mut piece, api.timeout).map_err(|error| failed(error.to_string()))? {
+            None => return Err(failed(format!("silent for {}", human(api.timeout)))),
+            Some(0) => return Ok(()),
+            Some(size) => response.write_all(&piece[..size])?,
         }
     }
 }

@@ -6,14 +6,14 @@ use http::header::{HOST, UPGRADE};
 use http::uri::Authority;
 use http::{Method, Request, StatusCode};
 
-use super::address::{PREFIX, by_host, may_climb, split_name};
+use super::address::{PREFIX, addresses, by_host, is_host_of, may_climb, split_name};
 use super::cache::Cache;
 use super::downloads::{download_host, relay_download};
 use super::headers::{is_from_browser, outbound, shown_keys, without_key};
 use super::links::Links;
 use super::order::{Order, url_of};
 use super::refusal::{answer_failure, refuse};
-use super::respond::respond;
+use super::respond::Responder;
 use crate::config::{Allowance, Caller, Config};
 use crate::credentials::CallerKeys;
 use crate::httpd::{Refusal, RequestReader, ResponseWriter, Result};
@@ -28,10 +28,11 @@ pub struct Entrance {
     pub keys: CallerKeys,
     pub worker: WorkerHandle,
     pub cache: Arc<Cache>,
-    /// Of those that have shown a key.
+    /// The most connections that have shown a key.
     pub max_connections: usize,
 }
 
+/// How a request has reached the gateway.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {
     Listener,
@@ -70,38 +71,34 @@ impl Entrance {
         if let Some(download) = download {
             return relay_download(download, request, &self.keys, shown.as_ref().map_or(&[], |(_, key)| key), response);
         }
-        let Some((caller, key)) = shown else { return Err(self.stranger(way, host.as_ref())) };
+        let Some((caller, key)) = shown else { return Err(self.refusal_without_key(way, host.as_ref())) };
         if !reader.exempt(self.max_connections) {
             let (most, cure) = (self.max_connections, "close some, or raise eke's limit on open files (ulimit -Hn)");
             response.close_after();
             return Err(Refusal::unavailable(format!("the gateway has {most} connections, the most it can; {cure}")));
         }
         let (allowance, rest) = self.locate(way, caller, host.as_ref(), request)?;
-        let mut order = self.order(
-            (caller, allowance),
-            &without_key(rest, &config.apis[allowance.api], &key),
-            &key,
-            request,
-            reader,
-        )?;
-        let answer = self.cache.answer(config, &self.worker, &mut order, response);
+        let api = &config.apis[allowance.api];
+        let mut order = self.order(caller, allowance, &without_key(rest, api, &key), &key, request, reader)?;
         let links = host.filter(|_| way == Way::Listener).map(|host| {
             let is_tls = request.headers().get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
             let scheme = if is_tls { "https" } else { "http" };
-            Links { api: &order.api, gateway: format!("{scheme}://{host}{PREFIX}{}", order.api.name) }
+            Links { api, gateway: format!("{scheme}://{host}{PREFIX}{}", api.name) }
         });
-        match answer {
-            Ok(answer) => respond(&order, answer, links.as_ref(), response)?,
+        let mut responder = Responder::new(response, links);
+        match self.cache.answer(config, &self.worker, &mut order, &mut responder) {
+            Ok(answer) => responder.respond(&order, answer)?,
             Err(failure) => answer_failure(&order, failure, Time::now(), response),
         }
         Ok(())
     }
 
-    /// A client sends no key to a host that it was redirected to, so on the socket the host may be the real trouble.
-    fn stranger(&self, way: Way, host: Option<&Authority>) -> Refusal {
-        let mut urls = self.config.apis.iter().flat_map(|api| super::address::addresses(api));
+    /// A client sends no key to a host that it was redirected to, so on the socket an unknown host is the likelier
+    /// cause.
+    fn refusal_without_key(&self, way: Way, host: Option<&Authority>) -> Refusal {
+        let mut urls = self.config.apis.iter().flat_map(|api| addresses(api));
         match host {
-            Some(host) if way == Way::Socket && !urls.any(|url| super::address::is_host_of(host, url)) => {
+            Some(host) if way == Way::Socket && !urls.any(|url| is_host_of(host, url)) => {
                 forbidden(format!("no api is at {host}, and the gateway is no open proxy"))
             }
             _ => {
@@ -147,7 +144,8 @@ impl Entrance {
 
     fn order(
         &self,
-        (caller, allowance): (&Caller, &Allowance),
+        caller: &Caller,
+        allowance: &Allowance,
         path: &str,
         key: &[u8],
         request: &Request<()>,
@@ -162,7 +160,7 @@ impl Entrance {
         if matches!(method, Method::CONNECT | Method::TRACE) {
             return Err(Refusal::new(StatusCode::METHOD_NOT_ALLOWED, format!("the gateway does not forward {method}")));
         }
-        let headers = outbound(request.headers(), Some(api), key);
+        let headers = outbound(request.headers(), api, key);
         let sizes = headers.iter().chain(&api.headers).map(|(name, value)| name.as_str().len() + value.len());
         if url_of(api, path).len() + sizes.sum::<usize>() > MAX_REQUEST_HEAD {
             let reason = format!("the URL and headers are over {MAX_REQUEST_HEAD} bytes; send less at once");
@@ -194,7 +192,7 @@ impl Entrance {
     }
 }
 
-/// `None` unless it is a plain host and port, which can stand in any link.
+/// The host that the request was sent to. `None` unless it is a plain host and port, which can stand in any link.
 fn host_of(request: &Request<()>) -> Option<Authority> {
     let header = || Authority::try_from(request.headers().get(HOST)?.as_bytes()).ok();
     request.uri().authority().cloned().or_else(header).filter(|host| !host.as_str().contains('@'))

@@ -1,6 +1,7 @@
-//! Given an order, gets an answer: waits for each grant, sends on this thread, and goes on after a refusal.
+//! Gets the answer to an order: waits until the scheduler grants a request, sends it on this thread, and after a
+//! refusal waits for the next grant. It also decides whether a body is read whole or relayed as a stream.
 
-use std::io::Read;
+use std::io::{self, Read};
 use std::time::{Duration, Instant};
 
 use http::header::{CONTENT_LENGTH, CONTENT_TYPE, ETAG};
@@ -17,8 +18,8 @@ use crate::work::{Delivery, Ending};
 use crate::worker::{Asking, Grant, Notice, WorkerHandle};
 
 /// How soon it is noticed that a client has left while its request waits.
-const LOOK_AROUND: Duration = Duration::from_millis(100);
-/// The scheduler ends a wait at its deadline. This much later, it cannot be writing to its database.
+pub const CLIENT_CHECK: Duration = Duration::from_millis(100);
+/// The scheduler ends a wait at its deadline. If it has not done so this much later, its database must be unwritable.
 const OVERDUE: Duration = Duration::from_secs(5);
 /// A body up to this size is read whole before any of it is passed on.
 const WHOLE_BYTES: u64 = 4 << 20;
@@ -29,13 +30,16 @@ const LONGEST_GATHERING: Duration = SECOND;
 
 /// Whoever waits for the answer.
 pub trait Asker {
-    /// Asked now and then while the request waits, and when the wait is over.
+    /// Checked now and then while the request waits or its response is silent.
     fn has_left(&mut self) -> bool;
 
     /// A request is about to leave. False calls it off.
     fn is_sending(&mut self) -> bool {
         true
     }
+
+    /// Sends a part of a relayed body on at once.
+    fn pass(&mut self, bytes: Vec<u8>) -> io::Result<()>;
 }
 
 /// A vendor's response, scrubbed, whatever its status.
@@ -45,14 +49,14 @@ pub struct Relayed {
     pub body: RelayedBody,
     /// The name of the account that got it.
     pub account: String,
-    /// What eke has made of it so far, if that is no success.
+    /// Why eke takes it for a failure, as far as that is known yet.
     pub error: Option<String>,
 }
 
 pub enum RelayedBody {
     Whole(Vec<u8>),
-    /// Its request stays in flight until this has been pumped or dropped.
-    Relayed(Box<Relay>),
+    /// A body that is still coming. Its request stays in flight until this has been pumped or dropped.
+    Stream(Box<Relay>),
 }
 
 /// Why there is no answer.
@@ -82,7 +86,7 @@ pub fn forward(worker: &WorkerHandle, order: &Order, asker: &mut dyn Asker) -> R
     let mut overdue_at = asking.ticket.deadline + OVERDUE;
     let mut has_waited = false;
     let ending = loop {
-        match asking.next(LOOK_AROUND) {
+        match asking.next(CLIENT_CHECK) {
             // A client that closes its side as soon as it has asked is still served, if that takes no wait.
             ref notice @ (Some(Notice::Granted(_)) | None) if (has_waited || notice.is_none()) && asker.has_left() => {
                 asking.withdraw();
@@ -94,15 +98,21 @@ pub fn forward(worker: &WorkerHandle, order: &Order, asker: &mut dyn Asker) -> R
             }
             None => has_waited = true,
             Some(Notice::Granted(grant)) => {
-                let Some(tried) = send(order, *grant, asker) else { continue };
-                if matches!(tried.result, Err(Undelivered::Withdrawn)) {
-                    asking.withdraw();
-                    return tried.result;
-                }
-                let is_relayed = matches!(tried.result, Ok(Relayed { body: RelayedBody::Relayed(_), .. }));
-                // A command waits for the ledger, so that the next command sees its row.
-                if is_relayed || order.entitlement.is_some() && !asking.ticket.may_repeat(tried.outcome) {
-                    return tried.result.map(|answer| answer.with_asking(asking));
+                let Some(mut tried) = send(order, *grant, asker) else { continue };
+                match &mut tried.result {
+                    Err(Undelivered::Withdrawn) => {
+                        asking.withdraw();
+                        return tried.result;
+                    }
+                    Ok(Relayed { body: RelayedBody::Stream(relay), .. }) => {
+                        relay.asking = Some(asking);
+                        return tried.result;
+                    }
+                    // `eke call` goes on to wait for the ledger, so that the next command sees its row.
+                    _ if order.entitlement.is_some() && !asking.ticket.may_repeat(tried.outcome) => {
+                        return tried.result;
+                    }
+                    _ => {}
                 }
                 (last, overdue_at) = (Some(tried), overdue_at.max(Time::now() + OVERDUE + SECOND));
             }
@@ -112,7 +122,8 @@ pub fn forward(worker: &WorkerHandle, order: &Order, asker: &mut dyn Asker) -> R
     let is_forwarded = order.entitlement.is_some();
     match (ending, last) {
         (Ending::Settled(error), Some(last)) => last.result.map(|answer| Relayed { error, ..answer }),
-        // Only a refusal for want of quota is eke's to word, as it knows of the other accounts.
+        // A client gets the vendor's own response, unless that refuses for want of quota: only eke knows when any
+        // account is free.
         (_, Some(last)) if is_forwarded && !matches!(last.outcome, Outcome::Exhausted | Outcome::Throttled) => {
             last.result
         }
@@ -127,15 +138,12 @@ pub fn forward(worker: &WorkerHandle, order: &Order, asker: &mut dyn Asker) -> R
 }
 
 impl Relayed {
-    fn with_asking(mut self, asking: Asking) -> Relayed {
-        if let RelayedBody::Relayed(relay) = &mut self.body {
-            relay.asking = Some(asking);
-        }
-        self
+    pub fn whole(Response { status, headers, body }: Response, account: String) -> Relayed {
+        Relayed { status, headers, body: RelayedBody::Whole(body), account, error: None }
     }
 }
 
-/// `None` if it did not leave, through no fault of its own.
+/// Sends one request. `None` if the grant was called off before the request left, so that another must be waited for.
 fn send(order: &Order, mut grant: Grant, asker: &mut dyn Asker) -> Option<Try> {
     let (flight, line) = (grant.flight.clone(), grant.line.clone());
     let (api, scrubber) = (&line.api, &line.keyring.scrubber);
@@ -168,7 +176,7 @@ fn send(order: &Order, mut grant: Grant, asker: &mut dyn Asker) -> Option<Try> {
                 request.body = None;
                 let relay = Relay::new(grant, carried, request, head, reader, start);
                 let (Response { status, headers, .. }, outcome) = (relay.head.clone(), relay.reply.outcome);
-                let (error, body) = (relay.reply.error.clone(), RelayedBody::Relayed(Box::new(relay)));
+                let (error, body) = (relay.reply.error.clone(), RelayedBody::Stream(Box::new(relay)));
                 return Some(Try {
                     result: Ok(Relayed { status, headers, body, account, error }),
                     outcome,
@@ -198,7 +206,8 @@ fn send(order: &Order, mut grant: Grant, asker: &mut dyn Asker) -> Option<Try> {
     Some(Try { result, outcome, error })
 }
 
-/// The reply, and the body apart from it. A client of the gateway follows redirects itself, so for it one is an answer.
+/// Reads an exchange, and gives the reply and the body separately. A client of the gateway follows redirects itself, so
+/// for it a redirect is an answer.
 pub(super) fn read(order: &Order, grant: &Grant, request: &Request, exchange: Exchange) -> (Reply, Vec<u8>) {
     let redirect = match &exchange {
         Exchange::Answered(it) if order.entitlement.is_some() && matches!(it.status, 300..=303 | 305..=399) => {
@@ -221,7 +230,7 @@ fn gather(
     request: &Request,
     head: &Response,
     reader: &mut BodyReader,
-) -> std::io::Result<(Vec<u8>, bool)> {
+) -> io::Result<(Vec<u8>, bool)> {
     let length = head.headers.get(CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<u64>().ok());
     let is_bodiless = request.method == Method::HEAD || head.status == 204;
     // Only a finished document can have a tag.
@@ -243,7 +252,7 @@ fn gather(
 }
 
 /// Whether a body is one document or a stream of values shows only in how it comes.
-fn gather_until_pause(reader: &mut BodyReader) -> std::io::Result<(Vec<u8>, bool)> {
+fn gather_until_pause(reader: &mut BodyReader) -> io::Result<(Vec<u8>, bool)> {
     let (mut body, mut piece, began) = (Vec::new(), [0; 4 << 10], Instant::now());
     while body.len() as u64 <= WHOLE_BYTES && began.elapsed() < LONGEST_GATHERING {
         match reader.read_within(&mut piece, LONGEST_PAUSE)? {
@@ -255,7 +264,7 @@ fn gather_until_pause(reader: &mut BodyReader) -> std::io::Result<(Vec<u8>, bool
     Ok((body, false))
 }
 
-/// The cost of such an api's answer may stand at its very end.
+/// Whether an answer must be read to its very end to learn its cost.
 pub(super) fn is_priced(api: &Api) -> bool {
     matches!(api.cost, Cost::Reported(_)) || matches!(api.metering.prices, Prices::ByModel(_))
 }

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use crate::config::{Api, Auth, Piece};
 
 const X_API_KEY: HeaderName = HeaderName::from_static("x-api-key");
-/// A shorter key is also ordinary text.
+/// Headers and parameters are searched for a key only if it is this long. A shorter one may be ordinary text.
 const MIN_TELLING_KEY: usize = 8;
 #[rustfmt::skip]
 const HOP_BY_HOP: [&str; 10] = [
@@ -50,12 +50,12 @@ fn within<'a>(pieces: &[Piece], line: &'a str) -> &'a str {
 }
 
 /// The client's headers, less its key and all that is about its own connection to eke.
-pub fn outbound(headers: &HeaderMap, api: Option<&Api>, key: &[u8]) -> HeaderMap {
+pub fn outbound(headers: &HeaderMap, api: &Api, key: &[u8]) -> HeaderMap {
     // eke asks for an encoding that it can read, since it must scrub the answer.
     let own = [HOST, CONTENT_LENGTH, EXPECT, ACCEPT_ENCODING, AUTHORIZATION, X_API_KEY];
     let mut passed = HeaderMap::with_capacity(headers.len() + 2);
     for (name, value) in headers {
-        let is_credential = api.is_some_and(|api| api.auth.header() == Some(name)) || holds(value.as_bytes(), key);
+        let is_credential = api.auth.header() == Some(name) || holds(value.as_bytes(), key);
         if !(own.contains(name) || is_credential || is_hop_by_hop(name, headers)) {
             passed.append(name, value.clone());
         }
@@ -88,11 +88,12 @@ pub fn strip_inbound(headers: &mut HeaderMap) {
     names.into_iter().for_each(|name| drop(headers.remove(name)));
 }
 
-/// A browser says for which page it asks. Node's `fetch` sends `Sec-Fetch-Mode` too, so that shows nothing.
+/// Whether a web page sent the request. Browsers send `Origin` or `Sec-Fetch-Site`; `Sec-Fetch-Mode` is no sign, since
+/// Node's `fetch` sends it too.
 pub fn is_from_browser(headers: &HeaderMap) -> bool {
     let begins =
         |name, start: &[u8]| headers.get(name).is_some_and(|it: &HeaderValue| it.as_bytes().starts_with(start));
-    // Over plain HTTP to another machine it does not say, but it repeats a password that it was once given.
+    // Over plain HTTP to another machine a browser may send neither, but it repeats a password that it was once given.
     headers.contains_key("origin")
         || headers.contains_key("sec-fetch-site")
         || begins(AUTHORIZATION, b"Basic ") && begins(USER_AGENT, b"Mozilla/")

@@ -13,7 +13,8 @@ use crate::config::Api;
 /// More than a member's name, its colon and an api's address take.
 const LONGEST_LINK_START: usize = 1024;
 
-/// Up to the string of a member that holds a link. Inside a string these quotes would be escaped.
+/// Matches up to the opening quote of a member that holds a link. It cannot match inside a string, where quotes are
+/// escaped.
 static MEMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"(?-u)(?:"url|_url|"href)"\s*:\s*""#).expect("the pattern is valid"));
 
@@ -49,7 +50,7 @@ impl Links<'_> {
         }
     }
 
-    /// For a JSON text, or any part of one.
+    /// Rewrites the links in a JSON text, or in any part of one.
     pub fn rewrite_json(&self, json: Vec<u8>) -> Vec<u8> {
         let (mut rewritten, mut copied) = (Vec::new(), 0);
         for start in MEMBER.find_iter(&json).map(|member| member.end()) {

@@ -1,8 +1,8 @@
 //! Lets other programs, unchanged, send through the worker's budget, pool and ledger. `eke call` takes the same path.
 //!
-//! A request is sent by its connection's own thread, once the scheduler has recorded it and chosen its account:
-//! `entrance` finds its caller and api, `order` says what is to be sent, `cache` or else `forward` gets an answer, and `respond` passes
-//! that on.
+//! A request is sent by its connection's own thread, once the scheduler has recorded it and chosen its account.
+//! `entrance` finds its caller and api, `order` says what is to be sent, `cache` or else `forward` gets an answer, and
+//! `respond` passes that on.
 
 mod address;
 mod cache;
@@ -35,17 +35,15 @@ use entrance::{Entrance, Way};
 
 pub use address::PREFIX;
 pub use cache::Cache;
-pub use forward::{Asker, Relayed, RelayedBody, Undelivered, forward};
-pub use order::Order;
 
-/// Of connections to the socket that have not shown a key.
-const MAX_STRANGERS: usize = 256;
+/// The most connections to the socket that have not shown a key.
+const MAX_WITHOUT_KEY: usize = 256;
 /// The files that are kept for the database, the fetchers and the listener's other clients: a quarter, up to this many.
 const KEPT_FILES: u64 = 2048;
-/// Each takes a thread.
+/// Bounded because each connection takes a thread.
 const MAX_CONNECTIONS: u64 = 16_384;
 
-/// It opens and closes its socket as the config gains and loses its callers.
+/// The gateway of the running worker. It has a socket only while the config has callers.
 pub struct Gateway {
     entrance: Arc<RwLock<Arc<Entrance>>>,
     socket: Mutex<Option<Server>>,
@@ -74,7 +72,7 @@ impl Gateway {
         if Arc::ptr_eq(&old.config, config) {
             return;
         }
-        // The old keys are no answer: their places may now be those of other callers.
+        // If the new keys cannot be read, the old ones cannot be kept: a key's place may now be another caller's.
         let keys = CallerKeys::load(config).inspect_err(|error| log::error!("the gateway admits nobody: {error}"));
         let (config, keys, worker) = (config.clone(), keys.unwrap_or_default(), old.worker.clone());
         *self.entrance.write() =
@@ -102,10 +100,12 @@ impl Gateway {
         if config.callers.is_empty() {
             fs::remove_file(&path).ok();
             // Closing waits for requests under way, and those may need the thread that reloads.
-            socket.take().into_iter().for_each(|server| drop(std::thread::spawn(|| drop(server))));
+            if let Some(server) = socket.take() {
+                std::thread::spawn(|| drop(server));
+            }
         } else if socket.is_none() {
             let server = socket::listen(&path, Permissions::from_mode(0o600)).and_then(|socket| {
-                Server::start(socket, MAX_STRANGERS, move |request, reader, response| {
+                Server::start(socket, MAX_WITHOUT_KEY, move |request, reader, response| {
                     let entrance = entrance.read().clone();
                     entrance.answer(Way::Socket, request, reader, response)
                 })

@@ -13,23 +13,24 @@ use crate::protocol::{self, Ask, Call, Prepared, Request};
 use crate::time::Time;
 use crate::work::{Entitlement, Flight, Ticket, TicketId};
 
-/// Some servers take these for the method.
+/// Some servers let these headers override the method, so a request that has one may be a write.
 const METHOD_OVERRIDES: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
 
 pub struct Order {
     pub api: Arc<Api>,
-    /// With no credential. For a client of the gateway, its `path` is appended to the api's `url` as it stands.
+    /// The request, with no credential. For a client of the gateway, its `path` is appended to the api's `url` as it
+    /// stands.
     pub call: Call,
     pub prepared: Prepared,
     pub is_write: bool,
     pub caller: Option<String>,
-    /// `None` for `eke call`.
+    /// What the gateway's caller may use. `None` for `eke call`.
     pub entitlement: Option<Entitlement>,
     /// The longest wait for its turn.
     pub wait: Duration,
-    /// It is used if it can send.
+    /// The account to use if that can send.
     pub preferred_account: Option<String>,
-    /// Sent as `If-None-Match`, but only on that account.
+    /// Sent as `If-None-Match`, but only by the preferred account, which got this tag.
     pub etag: Option<HeaderValue>,
 }
 
@@ -115,7 +116,8 @@ pub(super) fn url_of(api: &Api, path: &str) -> String {
     [if path.starts_with('/') { base.trim_end_matches('/') } else { base }, path].concat()
 }
 
-/// A body can be made to look like a query, and be posted to an endpoint that ignores it and writes.
+/// Whether the call really is GraphQL. A body can be made to look like a query, and be posted to an endpoint that
+/// ignores it and writes.
 fn is_graphql(call: &Call) -> bool {
     let path = call.path.split('?').next().unwrap_or_default().trim_end_matches('/');
     let last = path.rsplit('/').next().unwrap_or_default().trim_end_matches(".json");

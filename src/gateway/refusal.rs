@@ -13,7 +13,7 @@ use crate::time::{HOUR, MINUTE, SECOND, Time};
 
 const SHOULD_RETRY: &str = "x-should-retry";
 
-/// With the message where `gh`, Octokit and the model SDKs each look for it.
+/// Writes eke's own error, with the message in each place where `gh`, Octokit or a model SDK looks for it.
 pub fn refuse(Refusal { status, reason, header }: Refusal, response: &mut ResponseWriter) {
     let headers = header.map(|(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value)));
     write(status, headers.into_iter().collect(), &plain_body(&format!("eke: {reason}")), response);
@@ -67,7 +67,7 @@ fn defer(order: &Order, wait: Option<Wait>, now: Time, response: &mut ResponseWr
     write(form.status, form.headers.iter().filter_map(header).collect(), &fill_json(&form.body, &fill), response);
 }
 
-/// A text that is one placeholder takes that one's type.
+/// Fills the placeholders of a refusal's text. A text that is only one placeholder gives a number or a boolean.
 fn fill(text: &str, message: &str, reset: Time, now: Time) -> Value {
     let wait = (reset - now).max(SECOND);
     let values = [

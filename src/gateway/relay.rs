@@ -1,10 +1,10 @@
 //! Passes on a response as it comes, scrubbed and in bounded memory, and settles its request when it ends.
 
+use std::mem;
 use std::time::{Duration, Instant};
-use std::{io, mem};
 
 use super::cache::Writing;
-use super::forward::{self, Format, format_of, is_priced};
+use super::forward::{self, Asker, Format, format_of, is_priced};
 use super::order::Order;
 use crate::config::Outcome;
 use crate::credentials::Carried;
@@ -15,7 +15,7 @@ use crate::work::Delivery;
 use crate::worker::{Asking, Grant};
 
 /// How long the vendor may be silent before eke looks whether the client is still there.
-const LOOK_AROUND: Duration = SECOND;
+const CLIENT_CHECK: Duration = SECOND;
 /// Events are small and streams are many, while a download wants few system calls.
 const EVENT_READ_BYTES: usize = 4 << 10;
 const PIECE_BYTES: usize = 64 << 10;
@@ -24,12 +24,13 @@ const PIECE_BYTES: usize = 64 << 10;
 const SAMPLE_BYTES: u64 = 256 << 10;
 
 pub struct Relay {
-    /// Scrubbed, with no body.
+    /// The response's status and headers, scrubbed.
     pub(super) head: Response,
     /// What the head alone says.
     pub(super) reply: Reply,
+    /// Keeps the request's ticket open until the response has ended.
     pub(super) asking: Option<Asking>,
-    /// A write is under way until its response has ended.
+    /// Tells the cache that a write is under way, until its response has ended.
     pub(super) writing: Option<Writing>,
     grant: Grant,
     carried: Carried,
@@ -38,14 +39,6 @@ pub struct Relay {
     /// Read, and not yet passed on.
     pending: Vec<u8>,
     bytes: u64,
-}
-
-/// Where a relayed body goes.
-pub trait Sink {
-    /// Sends the bytes on at once.
-    fn pass(&mut self, bytes: Vec<u8>) -> io::Result<()>;
-
-    fn is_closed(&mut self) -> bool;
 }
 
 /// How a relayed response has ended.
@@ -90,10 +83,10 @@ impl Relay {
         }
     }
 
-    pub fn pump(mut self, order: &Order, sink: &mut dyn Sink) -> RelayEnd {
+    pub fn pump(mut self, order: &Order, asker: &mut dyn Asker) -> RelayEnd {
         let (mut reply, broke) = match format_of(&self.head.headers, order) {
-            Format::Events => self.pump_events(order, sink),
-            _ => self.pump_pieces(order, sink),
+            Format::Events => self.pump_events(order, asker),
+            _ => self.pump_pieces(order, asker),
         };
         reply.bytes = self.bytes;
         let end = RelayEnd { is_whole: broke.is_none(), error: reply.error.clone() };
@@ -105,19 +98,21 @@ impl Relay {
             }
         };
         self.grant.report(reply, delivery);
-        // A command waits for the ledger, so that the next command sees its row.
-        self.asking.filter(|_| order.entitlement.is_none()).and_then(|asking| asking.next(MINUTE));
+        // `eke call` waits for the ledger, so that the next command sees its row.
+        if let (Some(asking), None) = (self.asking, &order.entitlement) {
+            asking.next(MINUTE);
+        }
         end
     }
 
-    fn pump_events(&mut self, order: &Order, sink: &mut dyn Sink) -> (Reply, Option<Break>) {
+    fn pump_events(&mut self, order: &Order, asker: &mut dyn Asker) -> (Reply, Option<Break>) {
         let line = self.grant.line.clone();
         let (api, scrubber, status) = (&line.api, &line.keyring.scrubber, self.head.status);
         let mut events =
             EventStream::new(api, &order.prepared, &self.request.url, &self.head.headers, self.reply.clone());
         let (mut buffer, mut searched) = (vec![0; EVENT_READ_BYTES], 0);
         let broke = loop {
-            let more = self.read(&mut buffer, sink);
+            let more = self.read(&mut buffer, asker);
             let (mut ready, mut taken) = (Vec::new(), 0);
             // What is left at a proper end counts as an event, though it lacks its blank line.
             let last = |rest: &[u8]| (matches!(more, Ok(false)) && !rest.is_empty()).then_some(rest.len());
@@ -134,7 +129,7 @@ impl Relay {
             searched = self.pending.len();
             let vendor = |cause, error: &str| Some(Break::Vendor(cause, error.into()));
             match more {
-                _ if !ready.is_empty() && sink.pass(ready).is_err() => break Some(Break::Client),
+                _ if !ready.is_empty() && asker.pass(ready).is_err() => break Some(Break::Client),
                 Err(broke) => break Some(broke),
                 Ok(false) if events.is_whole() => break None,
                 Ok(false) => break vendor(Cut::Lost, "the stream ended without its last event"),
@@ -150,9 +145,9 @@ impl Relay {
         (events.end(cut, self.grant.flight.entry.cost), broke)
     }
 
-    fn pump_pieces(&mut self, order: &Order, sink: &mut dyn Sink) -> (Reply, Option<Break>) {
-        let (scrubber, mut buffer, mut sample) = (self.grant.line.keyring.scrubber.clone(), Vec::new(), Vec::new());
-        buffer.resize(EVENT_READ_BYTES, 0);
+    fn pump_pieces(&mut self, order: &Order, asker: &mut dyn Asker) -> (Reply, Option<Break>) {
+        let scrubber = self.grant.line.keyring.scrubber.clone();
+        let (mut buffer, mut sample) = (vec![0; EVENT_READ_BYTES], Vec::new());
         let (api, is_json) = (&self.grant.line.api, format_of(&self.head.headers, order) == Format::Json);
         let most = if is_json && is_priced(api) { api.max_response.max(SAMPLE_BYTES) } else { SAMPLE_BYTES };
         // What was gathered goes first, since the vendor may now be silent.
@@ -162,17 +157,18 @@ impl Relay {
             let held = if matches!(more, Ok(false)) { 0 } else { scrubber.unfinished(&self.pending) };
             let held = self.pending.split_off(self.pending.len() - held);
             let ready = mem::replace(&mut self.pending, held);
-            match self.bytes <= most {
-                true => sample.extend(&ready),
-                false => sample = Vec::new(),
+            if self.bytes <= most {
+                sample.extend(&ready);
+            } else {
+                sample = Vec::new();
             }
             match more {
-                _ if !ready.is_empty() && sink.pass(ready).is_err() => break Some(Break::Client),
+                _ if !ready.is_empty() && asker.pass(ready).is_err() => break Some(Break::Client),
                 Ok(true) => {}
                 end => break end.err(),
             }
             let before = self.bytes;
-            more = self.read(&mut buffer, sink);
+            more = self.read(&mut buffer, asker);
             if self.bytes - before == buffer.len() as u64 {
                 buffer.resize(PIECE_BYTES, 0);
             }
@@ -189,16 +185,16 @@ impl Relay {
     }
 
     /// Adds to what is pending. False at the response's proper end. `timeout` bounds the silence.
-    fn read(&mut self, buffer: &mut [u8], sink: &mut dyn Sink) -> Result<bool, Break> {
+    fn read(&mut self, buffer: &mut [u8], asker: &mut dyn Asker) -> Result<bool, Break> {
         let (timeout, began) = (self.grant.line.api.timeout, Instant::now());
         loop {
-            match self.reader.read_within(buffer, timeout.saturating_sub(began.elapsed()).min(LOOK_AROUND)) {
+            match self.reader.read_within(buffer, timeout.saturating_sub(began.elapsed()).min(CLIENT_CHECK)) {
                 Ok(Some(size)) => {
                     self.pending.extend(&buffer[..size]);
                     self.bytes += size as u64;
                     return Ok(size > 0);
                 }
-                Ok(None) if sink.is_closed() => return Err(Break::Client),
+                Ok(None) if asker.has_left() => return Err(Break::Client),
                 Ok(None) if began.elapsed() < timeout => {}
                 Ok(None) => return Err(Break::Vendor(Cut::Timeout, format!("silent for {}", human(timeout)))),
                 Err(error) => {

@@ -3,66 +3,76 @@
 use std::io::{self, Write};
 
 use http::header::CONTENT_LENGTH;
-use http::{HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 
 use super::forward::{Asker, Format, Relayed, RelayedBody, format_of};
 use super::headers::strip_inbound;
 use super::links::{Links, Tail};
 use super::order::Order;
-use super::relay::Sink;
 use crate::httpd::{Refusal, ResponseWriter, Result};
 
-/// An error cuts the response off, so that the client sees that it is not whole.
-pub fn respond(order: &Order, answer: Relayed, links: Option<&Links>, response: &mut ResponseWriter) -> Result<()> {
-    let Relayed { status, mut headers, body, .. } = answer;
-    let format = format_of(&headers, order);
-    strip_inbound(&mut headers);
-    if order.call.method != Method::HEAD {
-        headers.remove(CONTENT_LENGTH);
-    }
-    links.into_iter().for_each(|links| links.rewrite_headers(&mut headers));
-    (response.status, response.headers) = (StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), headers);
-    response.stall = response.stall.min(order.api.timeout);
-    let links = links.filter(|_| format == Format::Json || format == Format::JsonLines);
-    match body {
-        RelayedBody::Whole(body) => {
-            response.set_body(if let Some(links) = links { links.rewrite_json(body) } else { body });
-            Ok(())
-        }
-        RelayedBody::Relayed(relay) => {
-            // Without it, an nginx in front would hold events back until its buffer is full.
-            response.headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-            let mut client = Client { response, links, tail: Tail::default() };
-            // If this fails, so does the first part of the body.
-            client.response.send_now().ok();
-            let is_whole = relay.pump(order, &mut client).is_whole;
-            if is_whole { Ok(client.response.write_all(client.tail.held())?) } else { Err(Refusal::closing()) }
-        }
-    }
-}
-
-struct Client<'a, 'slot> {
+/// A client of the gateway, as the receiver of one answer.
+pub struct Responder<'a, 'slot> {
     response: &'a mut ResponseWriter<'slot>,
-    links: Option<&'a Links<'a>>,
+    /// `None` on the socket, where a vendor's links lead back to eke as they are.
+    links: Option<Links<'a>>,
     tail: Tail,
 }
 
-impl Sink for Client<'_, '_> {
+impl<'a, 'slot> Responder<'a, 'slot> {
+    pub fn new(response: &'a mut ResponseWriter<'slot>, links: Option<Links<'a>>) -> Self {
+        Responder { response, links, tail: Tail::default() }
+    }
+
+    /// An error cuts the response off, so that the client sees that it is not whole.
+    pub fn respond(mut self, order: &Order, answer: Relayed) -> Result<()> {
+        let Relayed { status, mut headers, body, .. } = answer;
+        let is_json = matches!(format_of(&headers, order), Format::Json | Format::JsonLines);
+        if let Some(links) = &self.links {
+            links.rewrite_headers(&mut headers);
+        }
+        if !is_json {
+            self.links = None;
+        }
+        set_head(self.response, &order.call.method, status, headers);
+        self.response.stall = self.response.stall.min(order.api.timeout);
+        match body {
+            RelayedBody::Whole(body) => {
+                self.response.set_body(if let Some(links) = self.links { links.rewrite_json(body) } else { body });
+                Ok(())
+            }
+            RelayedBody::Stream(relay) => {
+                // Without it, an nginx in front would hold events back until its buffer is full.
+                self.response.headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+                // If this fails, so does the first part of the body.
+                self.response.send_now().ok();
+                let is_whole = relay.pump(order, &mut self).is_whole;
+                if is_whole { Ok(self.response.write_all(self.tail.held())?) } else { Err(Refusal::closing()) }
+            }
+        }
+    }
+}
+
+impl Asker for Responder<'_, '_> {
+    fn has_left(&mut self) -> bool {
+        self.response.has_client_left()
+    }
+
     fn pass(&mut self, mut bytes: Vec<u8>) -> io::Result<()> {
-        if let Some(links) = self.links {
+        if let Some(links) = &self.links {
             bytes = links.rewrite_piece(&mut self.tail, &bytes);
         }
         self.response.set_body(bytes);
         self.response.send_now()
     }
-
-    fn is_closed(&mut self) -> bool {
-        self.response.has_client_left()
-    }
 }
 
-impl Asker for ResponseWriter<'_> {
-    fn has_left(&mut self) -> bool {
-        self.has_client_left()
+/// Gives the response a vendor's status and headers. Its length is eke's to state, unless there is no body to count.
+pub fn set_head(response: &mut ResponseWriter, method: &Method, status: u16, mut headers: HeaderMap) {
+    strip_inbound(&mut headers);
+    if method != Method::HEAD {
+        headers.remove(CONTENT_LENGTH);
     }
+    response.status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
+    response.headers = headers;
 }

@@ -20,7 +20,7 @@ pub struct Agents(Mutex<Stock>);
 struct Stock {
     lent: HashMap<u64, Agent>,
     loans: u64,
-    /// Each with the time when it came back. The last has the warmest connection.
+    /// The agents not in use, each with the time when it came back. The last was used most recently.
     idle: VecDeque<(Agent, Instant)>,
     is_aborted: bool,
 }

@@ -17,7 +17,7 @@ pub fn for_url(api: &Api, url: &Url) -> Result<Option<Proxy>, String> {
     proxy.map_err(|cause| format!("api {}: {cause}", api.name))
 }
 
-/// Where the config names none.
+/// The proxy that the environment names for this URL. A local URL has none.
 pub fn by_default(url: &Url) -> Result<Option<Proxy>, String> {
     let named = from_environment(url, |name| std::env::var(name).ok()).filter(|_| !is_local(url));
     named.map(|(variable, address)| parse(&variable, &address)).transpose()

@@ -24,17 +24,18 @@ use crate::time::human;
 const USER_AGENT: &str = concat!("eke/", env!("CARGO_PKG_VERSION"));
 /// Each connection has a buffer of this size, and one for a request's head.
 const MAX_RESPONSE_HEAD: usize = 64 * 1024;
-/// The same two for a lean transport.
-const LEAN_HEADS: (usize, usize) = (24 * 1024, 8 * 1024);
+/// The sizes of those two buffers in a lean transport.
+const LEAN_RESPONSE_HEAD: usize = 24 * 1024;
+const LEAN_REQUEST_HEAD: usize = 8 * 1024;
 /// What a buffer needs beyond the head, for the method, the version and the like.
 const BUFFER_SLACK: usize = 512;
 
 /// Any number of threads may use it at once.
+#[derive(Clone)]
 pub struct Transport {
     origin: Origin,
     /// How a URL at the origin usually begins: `https://host:port/`.
     prefix: String,
-    settings: Settings,
     config: Config,
     connector: WatchingConnector,
     resolver: CachingResolver,
@@ -42,18 +43,12 @@ pub struct Transport {
     agents: Arc<Agents>,
 }
 
-#[derive(Clone)]
-struct Settings {
-    proxy: Option<Proxy>,
-    roots: RootCerts,
-}
-
 /// A response's body as it arrives, decompressed. Dropping it before its end closes the connection.
 pub struct BodyReader {
-    /// When reading fails as timed out. To bound silence and not length, move it on before each read.
+    /// The moment from which reading fails as timed out. `read_within` moves it on, to bound silence and not length.
     pub deadline: Option<Instant>,
     /// Neither a length nor chunks mark its end, so a broken connection looks like the end.
-    pub is_unframed: bool,
+    is_unframed: bool,
     reader: ureq::BodyReader<'static>,
     _loan: Loan,
 }
@@ -83,23 +78,6 @@ impl BodyReader {
     }
 }
 
-impl Settings {
-    fn config(&self, (response_head, request_head): (usize, usize)) -> Config {
-        Config::builder()
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .allow_non_standard_methods(true)
-            .user_agent(USER_AGENT)
-            .proxy(self.proxy.clone())
-            .tls_config(TlsConfig::builder().root_certs(self.roots.clone()).build())
-            .max_idle_age(MAX_IDLE)
-            .max_response_header_size(response_head)
-            .input_buffer_size(response_head + BUFFER_SLACK)
-            .output_buffer_size(request_head + BUFFER_SLACK)
-            .build()
-    }
-}
-
 impl Read for BodyReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         connection::resume(self.deadline);
@@ -112,25 +90,23 @@ impl Transport {
     pub fn new(api: &Api, url: &Url) -> Result<Transport, String> {
         let roots = api.ca_file.as_deref().map_or(Ok(RootCerts::PlatformVerifier), read_roots);
         let roots = roots.map_err(|cause| format!("api {}: {cause}; set ca_file to a PEM file", api.name))?;
-        let settings = Settings { proxy: proxy::for_url(api, url)?, roots };
-        let config = settings.config((MAX_RESPONSE_HEAD, MAX_REQUEST_HEAD));
-        let (connector, resolver, agents) = Default::default();
-        let (origin, prefix) = (url.origin(), format!("{}/", url.origin().ascii_serialization()));
-        Ok(Transport { origin, prefix, settings, config, connector, resolver, max_response: api.max_response, agents })
+        let tls = TlsConfig::builder().root_certs(roots).build();
+        Ok(Transport {
+            origin: url.origin(),
+            prefix: format!("{}/", url.origin().ascii_serialization()),
+            config: config(proxy::for_url(api, url)?, tls, MAX_RESPONSE_HEAD, MAX_REQUEST_HEAD),
+            connector: WatchingConnector::default(),
+            resolver: CachingResolver::default(),
+            max_response: api.max_response,
+            agents: Arc::default(),
+        })
     }
 
-    /// One to the same origin whose connections have small buffers, since many are to be open at once.
+    /// A transport to the same origin whose connections have small buffers, for when many are open at once.
     pub fn lean(&self) -> Transport {
-        Transport {
-            origin: self.origin.clone(),
-            prefix: self.prefix.clone(),
-            settings: self.settings.clone(),
-            config: self.settings.config(LEAN_HEADS),
-            connector: self.connector.clone(),
-            resolver: self.resolver.clone(),
-            max_response: self.max_response,
-            agents: Arc::default(),
-        }
+        let (proxy, tls) = (self.config.proxy().cloned(), self.config.tls_config().clone());
+        let config = config(proxy, tls, LEAN_RESPONSE_HEAD, LEAN_REQUEST_HEAD);
+        Transport { config, agents: Arc::default(), ..self.clone() }
     }
 
     /// Whether the request's head fits in a connection's buffer.
@@ -189,6 +165,21 @@ impl Transport {
         url.starts_with(&self.prefix)
             || !url.contains('\\') && Url::parse(url).is_ok_and(|url| url.origin() == self.origin)
     }
+}
+
+fn config(proxy: Option<Proxy>, tls: TlsConfig, response_head: usize, request_head: usize) -> Config {
+    Config::builder()
+        .http_status_as_error(false)
+        .max_redirects(0)
+        .allow_non_standard_methods(true)
+        .user_agent(USER_AGENT)
+        .proxy(proxy)
+        .tls_config(tls)
+        .max_idle_age(MAX_IDLE)
+        .max_response_header_size(response_head)
+        .input_buffer_size(response_head + BUFFER_SLACK)
+        .output_buffer_size(request_head + BUFFER_SLACK)
+        .build()
 }
 
 fn run(agent: &Agent, request: Request) -> Result<http::Response<Body>, Error> {

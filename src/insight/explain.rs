@@ -1,4 +1,5 @@
-//! Why does this wait, until when, and on what evidence? For everything, or one api, account, source or key.
+//! Answers `eke explain`: why work waits, until when, and on what evidence, for everything or for one api, account,
+//! source or key.
 
 mod key;
 mod why;
@@ -15,7 +16,7 @@ use crate::config::Config;
 use crate::policy::{Route, State};
 use crate::store::{Result, Store};
 use crate::time::Time;
-use why::{Explainer, Waiting};
+use why::{Explainer, QueuedWork};
 
 /// What to explain. The numbers are indexes into the config.
 #[derive(Clone, Copy, Debug)]
@@ -158,7 +159,7 @@ impl Explainer<'_> {
                 let error =
                     if queue.due() == 0 { self.store.set_aside_error(source.target.id, due.into())? } else { None };
                 let is_waited_for = self.store.has_waiters(source.target.id, self.now)?;
-                Some(self.lookup(place, &queue, Waiting { due: due.into(), error: error.as_deref(), is_waited_for }))
+                Some(self.lookup(place, &queue, QueuedWork { due: due.into(), error: error.as_deref(), is_waited_for }))
             }
         };
         let worst =
@@ -176,7 +177,7 @@ impl Explainer<'_> {
         let (route, error, name) = (Route::Page(place), download.error.as_deref(), download.name());
         Ok(match download.due_at {
             Some(due) => {
-                let waiting = Waiting {
+                let waiting = QueuedWork {
                     due: due.into(),
                     error,
                     is_waited_for: self.store.is_pass_waited_for(download.id, self.now)?,

@@ -56,6 +56,12 @@ pub fn count(count: impl TryInto<u64>, noun: &str) -> String {
     format!("{} {noun}{}", number(count as f64), if count == 1 { "" } else { "s" })
 }
 
+/// `2 jobs and 1 download`. A count of zero is left out.
+pub fn counts(counts: &[(u64, &str)]) -> String {
+    let words = counts.iter().filter(|(amount, _)| *amount > 0).map(|(amount, noun)| count(*amount, noun));
+    words.collect::<Vec<_>>().join(" and ")
+}
+
 /// From 0 to 100. Only nothing reads `0%`, and only all reads `100%`.
 pub fn percent(percent: f64) -> String {
     match percent {

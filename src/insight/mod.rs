@@ -1,7 +1,7 @@
 //! What the database says, for people: the state, the reasons for it, and what it cost.
 //!
-//! It only reads, except that `doctor::Watch` notes which findings it has logged. It calls the worker's own rules and
-//! has no copies of them, so the two cannot disagree.
+//! It only reads, except that `doctor::Watch` records the findings and notices that it has told. It calls the worker's
+//! own rules and has no copies of them, so the two cannot disagree.
 
 pub mod doctor;
 pub mod explain;

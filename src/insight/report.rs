@@ -27,6 +27,17 @@ pub enum By {
     Day,
 }
 
+impl By {
+    /// What to call the group of the requests that have no source, caller or endpoint.
+    pub fn unnamed(self) -> &'static str {
+        match self {
+            By::Source => "(calls)",
+            By::Endpoint => "(not recorded)",
+            _ => "(none)",
+        }
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct SpendReport {
     pub at: Timestamp,

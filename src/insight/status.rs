@@ -149,6 +149,11 @@ impl WorkerStatus {
 }
 
 impl ApiStatus {
+    /// The present rate, if throttles keep it below the configured one.
+    pub fn slowed_rate(&self) -> Option<f64> {
+        self.current_rate.filter(|current| Some(*current) < self.rate)
+    }
+
     fn of(api: &ApiState, spans: &Spans, now: Time) -> ApiStatus {
         let rate = api.config.rate.map(|rate| rate.per_second());
         let accounts = api.accounts.iter().zip(&api.config.accounts).map(|(account, config)| AccountStatus {

@@ -1,6 +1,7 @@
 //! Finds the items in a body, and gives each its key, class and lifetime.
 
 use std::borrow::Cow;
+use std::{iter, mem};
 
 use super::Item;
 use super::json::{Document, Node};
@@ -62,19 +63,32 @@ pub fn other_list(root: Node<'_>) -> Option<(String, Node<'_>)> {
 
 pub fn list_of<'a>(is_item: fn(Node<'a>) -> bool, root: Node<'a>) -> Option<(String, Node<'a>)> {
     const DEEPEST: usize = 6;
-    let mut level = vec![("$".to_owned(), root)];
-    for _ in 0..=DEEPEST {
-        if let Some(list) = level.iter().find(|(_, node)| node.element(0).is_some_and(is_item)) {
-            return Some(list.clone());
+    let below = members(root, DEEPEST, Node::is_array).into_iter().map(|member| (member.path, member.value));
+    iter::once(("$".to_owned(), root)).chain(below).find(|(_, node)| node.element(0).is_some_and(is_item))
+}
+
+/// A member of an object, with the JSONPath that leads to it.
+pub struct NestedMember<'a> {
+    pub path: String,
+    pub name: Node<'a>,
+    pub value: Node<'a>,
+}
+
+/// The wanted members of `root` and of the objects within it, down to `deepest` levels, shallowest first.
+pub fn members<'a>(root: Node<'a>, deepest: usize, is_wanted: fn(Node<'a>) -> bool) -> Vec<NestedMember<'a>> {
+    let (mut found, mut level) = (Vec::new(), vec![("$".to_owned(), root)]);
+    for _ in 0..deepest {
+        for (path, object) in mem::take(&mut level) {
+            for (name, value) in object.named_values() {
+                if value.is_object() {
+                    level.push((member_path(&path, name), value));
+                } else if is_wanted(value) {
+                    found.push(NestedMember { path: member_path(&path, name), name, value });
+                }
+            }
         }
-        let below = level.iter().flat_map(|(path, node)| {
-            node.named_values()
-                .filter(|(_, value)| value.is_container())
-                .map(move |(name, value)| (member_path(path, name), value))
-        });
-        level = below.collect();
     }
-    None
+    found
 }
 
 pub fn member_path(parent: &str, name: Node) -> String {

@@ -3,7 +3,7 @@
 use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
-use super::items::{self, member_path};
+use super::items::{self, NestedMember, member_path};
 use super::json::Node;
 use super::link;
 use super::readers::{Subject, amount, header};
@@ -33,13 +33,6 @@ pub struct Suggestion {
     pub value: String,
 }
 
-/// A value outside the list of items.
-struct Member<'a> {
-    path: String,
-    name: Node<'a>,
-    value: Node<'a>,
-}
-
 /// What would fit the response, leaving out what the source has already.
 pub fn suggestions(source: &Source, response: Subject) -> Vec<Suggestion> {
     let is_usable = response.json.is_container() && !source.is_single_object();
@@ -62,10 +55,10 @@ pub fn suggestions(source: &Source, response: Subject) -> Vec<Suggestion> {
         found.push(suggest("key", key(&list).as_deref().unwrap_or("{content}")));
     }
 
-    let members = members(root);
+    let members = items::members(root, DEEPEST, |value| !value.is_array());
     let more = named(&members, MORE_NAMES).find(|it| matches!(it.value.raw(), "true" | "false"));
     // A `count` that equals the page's length may count only the page.
-    let is_total = |it: &&Member| amount(&it.value.text()).is_some_and(|total| total > list.len() as f64);
+    let is_total = |it: &&NestedMember| amount(&it.value.text()).is_some_and(|total| total > list.len() as f64);
     let total =
         named(&members, TOTAL_NAMES).find(is_total).map(|it| suggest("download.total", &it.path)).or_else(|| {
             let name = TOTAL_HEADERS.iter().find(|name| header(response.headers, **name).is_some())?;
@@ -97,12 +90,12 @@ pub fn key(list: &[Node]) -> Option<String> {
 }
 
 /// A response does not say what the request's parameter is called, so its name is the usual one.
-fn paging(members: &[Member], last_id: Option<String>, has_total: bool) -> Vec<Suggestion> {
+fn paging(members: &[NestedMember], last_id: Option<String>, has_total: bool) -> Vec<Suggestion> {
     let by_cursor = |name: &str, path: &str| {
         vec![suggest(&format!("download.query.{name}"), "{cursor}"), suggest("download.cursor", path)]
     };
     let next = named(members, NEXT_NAMES).find(|it| !matches!(it.value.raw(), "true" | "false"));
-    let is_url = |it: &Member| {
+    let is_url = |it: &NestedMember| {
         let is_so_named = ["url", "link"].iter().any(|end| plain(it.name).ends_with(end));
         is_so_named || ["http://", "https://", "/", "?"].iter().any(|start| it.value.text().starts_with(start))
     };
@@ -127,21 +120,7 @@ fn unwrap_edges(path: String, list: Vec<Node>) -> (String, Vec<Node>) {
     }
 }
 
-/// The plain values that objects alone lead to, shallowest first.
-fn members(root: Node<'_>) -> Vec<Member<'_>> {
-    let (mut found, mut level) = (Vec::new(), vec![("$".to_owned(), root)]);
-    for _ in 0..DEEPEST {
-        for (path, object) in std::mem::take(&mut level) {
-            for (name, value) in object.named_values().filter(|(_, value)| !value.is_array()) {
-                let path = member_path(&path, name);
-                if value.is_object() { level.push((path, value)) } else { found.push(Member { path, name, value }) }
-            }
-        }
-    }
-    found
-}
-
-fn named<'a>(members: &'a [Member], names: &'a [&str]) -> impl Iterator<Item = &'a Member<'a>> {
+fn named<'a>(members: &'a [NestedMember], names: &'a [&str]) -> impl Iterator<Item = &'a NestedMember<'a>> {
     names.iter().flat_map(move |name| members.iter().filter(move |member| plain(member.name) == *name))
 }
 

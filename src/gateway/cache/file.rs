@@ -42,7 +42,8 @@ impl CacheFile {
                 work(&mut responses).inspect(|_| *state = State::Open(responses))
             }),
         };
-        // What could not be changed may now be wrong, and on a full disk the ledger needs the room more.
+        // After an error the file may hold answers that should have gone stale, and on a full disk the ledger needs its
+        // room.
         let discard = |error: &_| {
             log::warn!("the cache of responses is emptied: {error}");
             *state = State::Absent;

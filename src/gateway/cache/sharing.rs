@@ -2,7 +2,6 @@
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use foldhash::HashMap;
@@ -10,14 +9,12 @@ use http::HeaderMap;
 use http::header::SET_COOKIE;
 use parking_lot::Mutex;
 
-use crate::gateway::forward::{Asker, Relayed, RelayedBody, Undelivered};
+use crate::gateway::forward::{Asker, CLIENT_CHECK, Relayed, RelayedBody, Undelivered};
 use crate::gateway::order::Order;
 use crate::protocol::Response;
 use crate::protocol::caching::{CacheKey, forbids_storing, varied};
 
-/// How soon it is noticed that a client has left while it waits for another's request.
-const LOOK_AROUND: Duration = Duration::from_millis(100);
-
+/// The reads and writes that are under way.
 #[derive(Default)]
 pub struct Traffic {
     writes: WritesByApi,
@@ -47,7 +44,7 @@ pub enum Role<'a> {
     Follower(Follower),
 }
 
-/// Dropping it sends its followers to ask for themselves.
+/// The read that is sent. If it is dropped without sharing an answer, its followers send their own requests.
 pub struct Lead<'a> {
     traffic: &'a Traffic,
     group: Option<Group>,
@@ -104,15 +101,15 @@ impl Lead<'_> {
     /// `asked` are the headers of the leader's own request. A stream is not shared.
     pub fn share(mut self, asked: &HeaderMap, answer: &Relayed) {
         let followers = self.followers();
-        if let (RelayedBody::Whole(body), false) =
-            (&answer.body, followers.is_empty() || forbids_storing(&answer.headers))
-        {
-            let mut response = Response { status: answer.status, headers: answer.headers.clone(), body: body.clone() };
-            response.headers.remove(SET_COOKIE);
-            let shared =
-                Arc::new(Shared { response, account: answer.account.clone(), vary: varied(asked, &answer.headers) });
-            followers.into_iter().for_each(|follower| drop(follower.send(shared.clone())));
+        let RelayedBody::Whole(body) = &answer.body else { return };
+        if followers.is_empty() || forbids_storing(&answer.headers) {
+            return;
         }
+        let mut response = Response { status: answer.status, headers: answer.headers.clone(), body: body.clone() };
+        response.headers.remove(SET_COOKIE);
+        let vary = varied(asked, &answer.headers);
+        let shared = Arc::new(Shared { response, account: answer.account.clone(), vary });
+        followers.into_iter().for_each(|follower| drop(follower.send(shared.clone())));
     }
 
     fn followers(&mut self) -> Vec<Sender<Arc<Shared>>> {
@@ -130,11 +127,9 @@ impl Follower {
     /// `None` if the leader got nothing that answers a request with these headers.
     pub fn wait(self, asked: &HeaderMap, asker: &mut dyn Asker) -> Result<Option<Relayed>, Undelivered> {
         loop {
-            match self.0.recv_timeout(LOOK_AROUND) {
+            match self.0.recv_timeout(CLIENT_CHECK) {
                 Ok(shared) if shared.vary == varied(asked, &shared.response.headers) => {
-                    let (Response { status, headers, body }, account) =
-                        (shared.response.clone(), shared.account.clone());
-                    return Ok(Some(Relayed { status, headers, body: RelayedBody::Whole(body), account, error: None }));
+                    return Ok(Some(Relayed::whole(shared.response.clone(), shared.account.clone())));
                 }
                 Ok(_) | Err(RecvTimeoutError::Disconnected) => return Ok(None),
                 Err(RecvTimeoutError::Timeout) if asker.has_left() => return Err(Undelivered::Withdrawn),

@@ -30,15 +30,11 @@ type Outcome = Result<(), Box<dyn Error>>;
 pub struct Courier {
     /// Rounds in a row that have failed.
     failures: u32,
-    retry_at: Option<Instant>,
+    /// When to call `deliver` again, even if nothing new is queued.
+    pub retry_at: Option<Instant>,
 }
 
 impl Courier {
-    /// When to call `deliver` again, even if nothing new is queued.
-    pub fn retry_at(&self) -> Option<Instant> {
-        self.retry_at
-    }
-
     pub fn deliver(&mut self, config: &Config) {
         let Err(error) = round(config) else { return *self = Courier::default() };
         self.retry_at =
@@ -79,7 +75,7 @@ fn round(config: &Config) -> Outcome {
 fn serve(store: &Store, channel: &Channel) -> Outcome {
     let (began, mut failed, mut outcome) = (Instant::now(), Vec::new(), Ok(()));
     for notice in store.undelivered_notices()?.into_iter().filter(|notice| notice.channel == channel.name()) {
-        // That a finding has cleared must not be told before the finding.
+        // If a finding could not be told, the notice that it has cleared must wait too.
         if failed.contains(&notice.name) || (outcome.is_err() && began.elapsed() >= TIME_LIMIT) {
             continue;
         }

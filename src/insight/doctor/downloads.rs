@@ -20,7 +20,7 @@ const COST_RISE: f64 = 1.25;
 const LEAST_NEW_ITEMS: u64 = 50;
 /// A scope of a few items can lose half of them on any day.
 const LEAST_LARGE_LOSS: u64 = 10;
-/// A few parents may well have nothing below them.
+/// With fewer scopes than this, it may be chance that the vendor knows none of them.
 const LEAST_ABSENT_SCOPES: usize = 10;
 /// How long a scope's last pass can keep an alarm ringing.
 const LAST_PASS_SPAN: Duration = DAY.saturating_mul(7);
@@ -46,7 +46,7 @@ impl Exam<'_> {
             last.retain(|pass| pass.progress.request_hash == hash && !pass.has_left(download));
             findings.extend(last.iter().filter_map(|pass| large_loss(name, pass)));
             findings.extend(all_absent(name, &last));
-            findings.extend(download.since.as_ref().and_then(|since| stuck_mark(name, since, &last)));
+            findings.extend(download.since.as_ref().and_then(|since| stuck_watermark(name, since, &last)));
             let Some(scopes) = sources.get(&source.target.id) else { continue };
             findings.extend(scopes.values().filter_map(|passes| self.growth(&source.target.name, passes)));
             findings.extend(self.wasteful(place, scopes)?);
@@ -148,7 +148,7 @@ fn all_absent(source: &str, passes: &[Pass]) -> Option<Finding> {
     })
 }
 
-fn stuck_mark(source: &str, since: &Since, passes: &[Pass]) -> Option<Finding> {
+fn stuck_watermark(source: &str, since: &Since, passes: &[Pass]) -> Option<Finding> {
     let pass = passes.iter().find(|pass| pass.is_watermark_stuck(since))?;
     let path = &since.json.as_ref()?.text;
     Some(Finding {

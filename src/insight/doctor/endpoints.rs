@@ -5,14 +5,14 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::drift::{COST, SPAN, rise};
-use super::windows::Period;
+use super::windows::WindowPeriod;
 use super::{Exam, Finding, FindingKind};
 use crate::config::Outcome;
 use crate::insight::figures::{number, relative};
 use crate::policy::Kind;
 use crate::store::Slice;
 
-/// Fewer than a source needs, since five dear queries can empty a window.
+/// The fewest calls that are judged. It is fewer than for a source, since five dear queries can empty a window.
 const LEAST_CALLS: u64 = 3;
 /// Lower than for a source, since no change in the size of a batch blurs the cost of a call.
 const COST_RISE: f64 = 1.25;
@@ -44,7 +44,7 @@ impl Exam<'_> {
         findings.collect()
     }
 
-    pub(super) fn dominant_endpoint(&self, period: &Period) -> Option<Finding> {
+    pub(super) fn dominant_endpoint(&self, period: &WindowPeriod) -> Option<Finding> {
         let (mut endpoints, mut has_other_work) = (BTreeMap::<_, BTreeMap<&str, f64>>::new(), false);
         for (slice, taken) in self.takings(period) {
             has_other_work |= !is_named_call(slice);

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{Exam, Finding, FindingKind};
 use crate::budget::{CLOCK_SLACK, HoldKind, Wait};
-use crate::insight::figures::{count, relative, stamp};
+use crate::insight::figures::{counts, relative, stamp};
 use crate::policy::{Delay, PassState, Route};
 use crate::store::Result;
 use crate::time::{HOUR, Time};
@@ -81,14 +81,12 @@ impl Exam<'_> {
 impl Held {
     fn finding(self, now: Time) -> Finding {
         let Held { wait: Wait { target, hold }, jobs, downloads, is_more } = self;
-        let work = [(jobs, "job"), (downloads, "download")].into_iter().filter(|(amount, _)| *amount > 0);
-        let work: Vec<String> = work.map(|(amount, noun)| count(amount, noun)).collect();
         Finding {
             kind: FindingKind::SpentWindow,
             message: format!(
                 "{target} holds {}{} until {} ({}): {}",
                 if is_more { "at least " } else { "" },
-                work.join(" and "),
+                counts(&[(jobs, "job"), (downloads, "download")]),
                 hold.until,
                 relative(hold.until, now),
                 hold.reason

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Exam, Finding, FindingKind};
 use crate::budget::{HoldKind, Target};
-use crate::insight::figures::{and_more, count, relative, shortened, stamp};
+use crate::insight::figures::{and_more, count, counts, relative, shortened, stamp};
 use crate::policy::{Delay, Pass, PassState, Route, SourceState};
 use crate::store::Result;
 use crate::time::{DAY, MINUTE, SECOND, Time};
@@ -152,16 +152,14 @@ impl Exam<'_> {
                 downloads += self.due_downloads(source)?;
             }
         }
-        let work = [(jobs, "job"), (downloads, "download")].into_iter().filter(|(amount, _)| *amount > 0);
-        let work: Vec<String> = work.map(|(amount, noun)| count(amount, noun)).collect();
+        let work = counts(&[(jobs, "job"), (downloads, "download")]);
         let last_run = runs.last().map(|at| format!("; the last timed run began {}", relative(*at, self.now)));
         Ok((!work.is_empty()).then(|| Finding {
             kind: FindingKind::NoWorker,
             subject: "worker".into(),
             message: format!(
-                "no worker is running, with {}{} due{}",
+                "no worker is running, with {}{work} due{}",
                 if is_more { "at least " } else { "" },
-                work.join(" and "),
                 last_run.unwrap_or_default()
             ),
             advice: "Start `eke run`, or have cron start `eke run --once`.".into(),

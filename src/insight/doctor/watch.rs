@@ -61,7 +61,7 @@ struct Watcher {
     config: Arc<Config>,
     /// When this run began, if it ends by itself and that is not yet stored.
     timed_start: Option<Time>,
-    /// When it was, and the database's `data_version` then.
+    /// When the last check was made, and the database's `data_version` then.
     last_look: Option<(Instant, i64)>,
 }
 
@@ -72,7 +72,7 @@ impl Watcher {
         let (mut courier, is_quiet) = (Courier::default(), is_brief && self.config.notify.is_empty());
         let mut look_at = (!is_quiet).then(|| Instant::now() + SHORTEST_PAUSE);
         loop {
-            let wake = look_at.into_iter().chain(courier.retry_at()).min();
+            let wake = look_at.into_iter().chain(courier.retry_at).min();
             let is_last = match reloads.recv_timeout(wake.map_or(Duration::MAX, |wake| wake - Instant::now())) {
                 Ok(config) => {
                     (self.config, self.last_look) = (config, None);
@@ -90,7 +90,7 @@ impl Watcher {
             if is_last {
                 return courier.finish(&self.config);
             }
-            if courier.retry_at().map_or(has_looked, |at| at <= began) {
+            if courier.retry_at.map_or(has_looked, |at| at <= began) {
                 courier.deliver(&self.config);
             }
         }

@@ -21,12 +21,12 @@ const LEAST_REQUESTS: f64 = 10.0;
 const SHORTEST_WINDOW: Duration = MINUTE.saturating_mul(10);
 
 /// A window's present period, in its own unit or else in percent.
-pub(super) struct Period<'a> {
-    /// The first of those that share the window.
+pub(super) struct WindowPeriod<'a> {
+    /// The first of the accounts that share the window.
     account: &'a Target<AccountMemory>,
     window: &'a Window,
     pub name: String,
-    /// What they have all sent.
+    /// What all those accounts have sent.
     history: Vec<&'a Slice>,
     start: Time,
     reset: Time,
@@ -42,8 +42,8 @@ pub(super) struct Period<'a> {
     pub is_percent: bool,
 }
 
-impl Period<'_> {
-    /// Over half of the quota, and two thirds of what was spent.
+impl WindowPeriod<'_> {
+    /// Whether `taken` is most of the window: over half of the quota, and two thirds of what was spent.
     pub fn is_most(&self, taken: f64) -> bool {
         taken > self.quota / 2.0 && taken >= self.spent * 2.0 / 3.0
     }
@@ -92,7 +92,7 @@ impl Exam<'_> {
         sharers: &[usize],
         window: &'a Window,
         tallies: &[Tallied],
-    ) -> Option<Period<'a>> {
+    ) -> Option<WindowPeriod<'a>> {
         let (account, by_others) = (&api.accounts[sharers[0]], spent_by_others(tallies, api, sharers, window));
         let (now, reading) = (self.now, window.reading(self.now));
         let reset = match window.is_declared() {
@@ -122,7 +122,7 @@ impl Exam<'_> {
         let left = (window.spendable(&reading, now) * 1e6).round() / 1e6;
         let is_telling = longest >= SHORTEST_WINDOW && own > 0.0 && spent > 0.0;
         let name = format!("window {} of {}", window.title(), account.name);
-        is_telling.then_some(Period {
+        is_telling.then_some(WindowPeriod {
             account,
             window,
             name,
@@ -138,8 +138,8 @@ impl Exam<'_> {
         })
     }
 
-    fn running_out(&self, period: &Period, api: usize) -> Option<Finding> {
-        let Period { account, window, name, history, start, reset, quota, left, own, spent, .. } = period;
+    fn running_out(&self, period: &WindowPeriod, api: usize) -> Option<Finding> {
+        let WindowPeriod { account, window, name, history, start, reset, quota, left, own, spent, .. } = period;
         let now = self.now;
         if window.config.pace || *left <= 0.0 || window.hold(account.memory.need, now).is_some() {
             return None;
@@ -174,7 +174,7 @@ impl Exam<'_> {
     }
 
     /// What the api's other accounts could take over. A pool empties its accounts one by one, and that is no fault.
-    fn spare(&self, period: &Period, api: usize) -> f64 {
+    fn spare(&self, period: &WindowPeriod, api: usize) -> f64 {
         let (now, accounts) = (self.now, &self.state.apis[api].accounts);
         let pools = self.state.sources.iter().filter(|it| it.config.api == api).map(|it| &it.config.accounts);
         let pools: Vec<_> = pools.filter(|pool| pool.iter().any(|at| accounts[*at].id == period.account.id)).collect();
@@ -188,12 +188,12 @@ impl Exam<'_> {
             let window = other.all_windows().find(|it| it.title() == period.window.title() && !it.has_lapsed(now))?;
             Some(window.spendable(&window.reading(now), now))
         };
-        // One that has not been read is taken to be like this one, and untouched.
+        // An account whose window has not been read is taken to have the same quota, all of it left.
         others.map(|(_, other)| left_of(other).unwrap_or(period.quota).max(0.0)).sum()
     }
 
     /// A source or caller that has taken most of the window, where there is another to go short.
-    fn dominant(&self, period: &Period, api: usize) -> Vec<Finding> {
+    fn dominant(&self, period: &WindowPeriod, api: usize) -> Vec<Finding> {
         let (mut sources, mut callers) = (BTreeMap::<i64, f64>::new(), BTreeMap::<&str, f64>::new());
         for (slice, taken) in self.takings(period) {
             *sources.entry(slice.source).or_default() += taken;
@@ -219,7 +219,7 @@ impl Exam<'_> {
     }
 
     /// The period's slices, each with what it took of the window.
-    pub(super) fn takings<'a>(&'a self, period: &'a Period) -> impl Iterator<Item = (&'a Slice, f64)> {
+    pub(super) fn takings<'a>(&'a self, period: &'a WindowPeriod) -> impl Iterator<Item = (&'a Slice, f64)> {
         // What others spent is not put down to eke's requests. A percent window does not tell the two apart.
         let scale = (period.spent / period.own).min(if period.is_percent { f64::INFINITY } else { 1.0 });
         let slices = period.history.iter().filter(|slice| share_since(slice, period.start, self.now) > 0.0);

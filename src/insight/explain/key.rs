@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::why::{Explainer, Standing, Waiting, Why};
+use super::why::{Explainer, QueuedWork, Standing, Why};
 use crate::budget::{Lane, Ranking};
 use crate::insight::figures::{moment, stamp};
 use crate::insight::status::QueueStatus;
@@ -59,7 +59,7 @@ impl Explainer<'_> {
         let why = match (&job, &failure, &answer) {
             (Some(job), ..) => {
                 let waiting =
-                    Waiting { due: job.due_at.into(), error: job.error.as_deref(), is_waited_for: job.waited_for };
+                    QueuedWork { due: job.due_at.into(), error: job.error.as_deref(), is_waited_for: job.waited_for };
                 self.lookup(place, queue, waiting)
             }
             (None, Some(error), _) => {
@@ -121,7 +121,7 @@ impl Explainer<'_> {
     }
 }
 
-/// When something comes to hold that then goes on holding, or else `end`.
+/// Finds by bisection the first time at which `holds` is true, given that it then stays true. `end` if there is none.
 fn first_time_when(end: Time, holds: impl Fn(Time) -> bool) -> Time {
     let (mut earliest, mut latest) = (0, end.millis());
     while earliest < latest {

@@ -38,7 +38,7 @@ pub struct Why {
 
 /// A job, or a download's next page.
 #[derive(Clone, Copy)]
-pub(super) struct Waiting<'a> {
+pub(super) struct QueuedWork<'a> {
     pub due: Time,
     /// The error of its last try.
     pub error: Option<&'a str>,
@@ -70,7 +70,7 @@ impl Why {
 }
 
 impl Explainer<'_> {
-    pub fn lookup(&self, source: usize, queue: &QueueStatus, waiting: Waiting) -> Why {
+    pub fn lookup(&self, source: usize, queue: &QueueStatus, waiting: QueuedWork) -> Why {
         let (route, config) = (Route::Lookup(source), &self.state.sources[source].config);
         if config.lookup.is_some() {
             return self.why(route, self.size(route, queue), waiting);
@@ -82,7 +82,7 @@ impl Explainer<'_> {
         )
     }
 
-    pub fn why(&self, route: Route, size: usize, Waiting { due, error, is_waited_for }: Waiting) -> Why {
+    pub fn why(&self, route: Route, size: usize, QueuedWork { due, error, is_waited_for }: QueuedWork) -> Why {
         // A short wait for the api's rate is how a busy worker works, so it is not given as the reason.
         let outlasts = |why: &Why| {
             let soonest = if why.state == Standing::Paced { self.now + SECOND } else { self.now };

@@ -130,7 +130,7 @@ impl Projection {
         }
     }
 
-    /// Both together, with the reason of the one that ends last.
+    /// The sum of two projections, with the end and the reason of the one that ends last.
     fn and(self, other: &Projection) -> Projection {
         let end = |estimate: &Projection| estimate.done_at.unwrap_or(Timestamp::MAX);
         let (requests, cost) = (self.requests.saturating_add(other.requests), self.cost + other.cost);

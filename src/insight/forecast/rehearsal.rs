@@ -60,21 +60,21 @@ impl Task {
 }
 
 pub fn rehearse(mut state: State, mut queue: FairQueue, tasks: &mut [Task], start: Time) {
-    let stream_of = |task: &Task| queue.contenders().iter().position(|it| it.route == task.route && !it.is_waited);
-    let streams: Vec<_> = tasks.iter().map(stream_of).collect();
+    let contender_of = |task: &Task| queue.contenders().iter().position(|it| it.route == task.route && !it.is_waited);
+    let contenders: Vec<_> = tasks.iter().map(contender_of).collect();
     let mut now = start;
     loop {
-        let unfinished = || (0..tasks.len()).filter(|place| tasks[*place].left() > 0 && streams[*place].is_some());
+        let unfinished = || (0..tasks.len()).filter(|place| tasks[*place].left() > 0 && contenders[*place].is_some());
         now = unfinished().map(|place| tasks[place].ready_at).min().unwrap_or(Time::NEVER).max(now);
         let ready: Vec<usize> = unfinished().filter(|place| tasks[*place].ready_at <= now).collect();
-        let open = ready.iter().filter_map(|place| streams[*place]);
-        let Some(stream) = queue.first_of(open).filter(|_| now < Time::NEVER) else { return };
-        let Some(place) = ready.iter().copied().find(|place| streams[*place] == Some(stream)) else { return };
+        let open = ready.iter().filter_map(|place| contenders[*place]);
+        let Some(contender) = queue.first_of(open).filter(|_| now < Time::NEVER) else { return };
+        let Some(place) = ready.iter().copied().find(|place| contenders[*place] == Some(contender)) else { return };
         let span = ((now - start) / PRECISION).max(SHORTEST_SPAN);
         let task = &mut tasks[place];
         match send(&mut state, task, span, now) {
             Ok((cost, ends_at)) => {
-                queue.charge(stream, cost, 1);
+                queue.charge(contender, cost, 1);
                 now = ends_at;
             }
             Err(Delay::Held(wait)) => {
@@ -126,7 +126,7 @@ fn send(state: &mut State, task: &mut Task, span: Duration, now: Time) -> Result
     let last_sent = last_slot.max(now + times(gap, requests - 1.0));
     task.progress.push((task.amount - task.left() + requests as u64 * size as u64, last_sent + task.latency));
     task.requests += requests as u64;
-    // It would not have had to wait for the whole of another task's run.
+    // The real worker interleaves tasks, so this one is not charged for the whole of another task's run.
     task.ready_at = task.ready_at.max(now - span) + times(own_gap, requests);
     Ok((requests * turn_cost(stride.cost), bucket.slot(flow, now).max(now + times(fetcher_gap, requests))))
 }

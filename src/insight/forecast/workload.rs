@@ -10,7 +10,7 @@ use crate::protocol::{key_size, url_room};
 use crate::store::{Result, Specimen, Store};
 use crate::time::{DAY, HOUR, Time, seconds};
 
-const SPECIMENS: usize = 2000;
+const JOBS_SAMPLED: usize = 2000;
 const SIZES_SAMPLED: usize = 50_000;
 const MOST_SUMS: usize = 40_000;
 
@@ -126,7 +126,7 @@ impl QueueLoad {
     fn gather(store: &Store, state: &State, place: usize, now: Time) -> Result<Option<QueueLoad>> {
         let (source, id) = (&state.sources[place].config, state.sources[place].target.id);
         let Some(lookup) = &source.lookup else { return Ok(None) };
-        let specimens = store.specimens(id, SPECIMENS, now)?;
+        let specimens = store.specimens(id, JOBS_SAMPLED, now)?;
         let mut bytes = 0;
         for Specimen { key, .. } in specimens.iter().filter(|_| !lookup.is_single) {
             bytes += key_size(lookup, key, &store.fields(id, source, key)?).unwrap_or(0);

@@ -131,13 +131,13 @@ impl Survey<'_> {
 }
 
 fn group_name(slice: &Slice, by: By, names: &HashMap<i64, Names>) -> String {
-    let target = |id| names.get(&id).map_or("(calls)", |names| &names.target).into();
+    let target = |id| names.get(&id).map_or(by.unnamed(), |names| &names.target).into();
     match by {
         By::Source => target(slice.source),
         By::Account => target(slice.account),
-        By::Caller if slice.caller.is_empty() => "(none)".into(),
+        By::Caller if slice.caller.is_empty() => by.unnamed().into(),
         By::Caller => slice.caller.clone(),
-        By::Endpoint if slice.endpoint.is_empty() => "(not recorded)".into(),
+        By::Endpoint if slice.endpoint.is_empty() => by.unnamed().into(),
         By::Endpoint => [&*slice.method, &slice.endpoint].join(" "),
         By::Hour => slice.at.timestamp().strftime("%Y-%m-%d %H:00").to_string(),
         By::Day => slice.at.timestamp().strftime("%Y-%m-%d").to_string(),

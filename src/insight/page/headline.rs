@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use crate::budget::HoldKind;
 use crate::insight::Status;
 use crate::insight::doctor::Finding;
-use crate::insight::figures::{count, relative};
+use crate::insight::figures::{count, counts, relative};
 use crate::insight::status::{ApiStatus, HoldStatus};
 use crate::insight::table::Tone;
 
@@ -36,13 +36,9 @@ impl Headline {
             };
         }
         let holds = status.holds.iter().filter(|hold| is_stop(hold)).count();
-        let concerns = [(holds, "hold"), (findings.len(), "finding")].into_iter().filter(|(amount, _)| *amount > 0);
-        let concerns: Vec<_> = concerns.map(|(amount, noun)| count(amount, noun)).collect();
-        let (tone, concerns) = if concerns.is_empty() {
-            (Tone::Good, "no findings".into())
-        } else {
-            (Tone::Warning, concerns.join(" and "))
-        };
+        let concerns = counts(&[(holds as u64, "hold"), (findings.len() as u64, "finding")]);
+        let (tone, concerns) =
+            if concerns.is_empty() { (Tone::Good, "no findings") } else { (Tone::Warning, &*concerns) };
         let due: u64 = status.sources.iter().map(|source| source.queue.due()).sum();
         let reason = format!("{} in flight, {} due", count(status.worker.in_flight, "request"), count(due, "job"));
         Headline { tone, title: format!("Working, with {concerns}"), reason }

@@ -131,8 +131,7 @@ fn cards(store: &Store, status: &Status, view: View, now: Time) -> Result<Vec<Ca
 }
 
 fn slowdown(api: &ApiStatus) -> Option<String> {
-    let (current, full) = api.current_rate.zip(api.rate).filter(|(current, full)| current < full)?;
-    Some(format!("slowed to {}/s from {}/s", number(current), number(full)))
+    Some(format!("slowed to {}/s from {}/s", number(api.slowed_rate()?), number(api.rate?)))
 }
 
 fn allowances(status: &Status, api: &ApiStatus, now: Time) -> Vec<Allowance> {

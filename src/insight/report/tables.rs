@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{ApiTotal, By, SpendReport, SpendRow};
+use super::{ApiTotal, SpendReport, SpendRow};
 use crate::config::dollars;
 use crate::insight::figures::{count, number, percent, priced};
 use crate::insight::table::Tone::Plain;
@@ -52,14 +52,7 @@ impl SpendReport {
         let saved =
             ["source", "cache hits", "cost they saved", "requests saved by batching", "not modified", "imported"];
         let others = self.others.iter().map(|it| row![&*it.account, &*it.window, it.spent]);
-        let (by, unnamed) = (
-            self.by.to_string(),
-            match self.by {
-                By::Source => "(calls)",
-                By::Endpoint => "(not recorded)",
-                _ => "(none)",
-            },
-        );
+        let (by, unnamed) = (self.by.to_string(), self.by.unnamed());
         [
             self.sums(&by, &self.spend, unnamed).titled(&format!("Spend by {by}"), "Nothing was sent."),
             Table::new(&["started", "request", "caller", "outcome", "keys", "took", "cost"], dearest)

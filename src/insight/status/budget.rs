@@ -82,7 +82,7 @@ impl WindowStatus {
         target.windows.iter().map(|window| WindowStatus::of(window, need, now)).collect()
     }
 
-    /// Those of its partitions first.
+    /// An account's windows, those of its partitions first.
     pub fn of_account(account: &Target<AccountMemory>, now: Time) -> Vec<WindowStatus> {
         let parts = account.partitions.iter().chain([account]);
         parts.flat_map(|part| WindowStatus::all(part, part.memory.need, now)).collect()

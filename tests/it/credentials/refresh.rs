@@ -146,6 +146,8 @@ fn a_running_worker_waits_for_a_used_up_secret_to_be_replaced() {
     let books = books();
     books.project.write(FILE, "hush-used-up");
     let worker = books.project.spawn(&["run"]);
+    // Otherwise `get` may stand in, and the worker then tries a login of its own.
+    wait_until(|| worker.stderr().contains("working on"));
     get_after(&books.project, 0, "a").exits(1).says("invalid_grant").says("put a new secret in it");
     assert_eq!(books.issuer.count(), 1);
     books.project.write(FILE, "hush-refresh-0");
