@@ -11,8 +11,7 @@ use serde::Serialize;
 use super::{ClientError, Result};
 use crate::config::{Api, Caller, Config, SecretSource};
 use crate::credentials::caller_key;
-use crate::gateway::{PREFIX, socket_path};
-use crate::protocol::encode;
+use crate::gateway::{path_of, socket_path};
 
 /// The longest path that Linux takes for a socket's address.
 const MAX_SOCKET_BYTES: usize = 107;
@@ -21,7 +20,7 @@ const MAX_SOCKET_BYTES: usize = 107;
 pub struct Directions {
     pub key: String,
     pub socket: String,
-    /// By api. Empty if the worker has no `--listen`.
+    /// Each api's address at the gateway. Empty if the worker has no `--listen`.
     pub urls: IndexMap<String, String>,
     pub env: IndexMap<String, String>,
     /// What the user must know, or do by hand.
@@ -45,9 +44,7 @@ impl Directions {
     /// `address` is where the worker listens.
     pub fn new(config: &Config, caller: &Caller, apis: &[&Api], address: Option<SocketAddr>) -> Result<Directions> {
         let (key, socket) = (caller_key(caller, &config.database)?, text(socket_path(config)));
-        let url = |api: &&Api| {
-            Some((api.name.clone(), format!("http://{}{PREFIX}{}", reachable(address?), encode(&api.name))))
-        };
+        let url = |api: &&Api| Some((api.name.clone(), format!("http://{}{}", reachable(address?), path_of(api))));
         let env = IndexMap::from([("EKE_KEY".into(), key.clone()), ("EKE_SOCKET".into(), socket.clone())]);
         let mut directions =
             Directions { key, socket, urls: apis.iter().filter_map(url).collect(), env, notes: Vec::new() };

@@ -1,17 +1,26 @@
 //! Which api a request is for, and what is left of its path: by `/api/NAME` on the listener, by `Host` on the socket.
 
+use std::borrow::Cow;
+
 use http::uri::Authority;
 use percent_encoding::percent_decode;
 use url::Url;
 
 use crate::config::{Api, Caller, Config};
+use crate::protocol::encode;
 
 pub const PREFIX: &str = "/api/";
 
-/// The api's name, and the rest of the path and query.
-pub fn split_name(target: &str) -> (&str, &str) {
+/// The path under which the listener serves an api.
+pub fn path_of(api: &Api) -> String {
+    [PREFIX, &encode(&api.name)].concat()
+}
+
+/// The api's name, decoded, and the rest of the path and query.
+pub fn split_name(target: &str) -> (Cow<'_, str>, &str) {
     let named = target.strip_prefix(PREFIX).unwrap_or_default();
-    named.split_at(named.find(['/', '?']).unwrap_or(named.len()))
+    let (name, rest) = named.split_at(named.find(['/', '?']).unwrap_or(named.len()));
+    (percent_decode(name.as_bytes()).decode_utf8_lossy(), rest)
 }
 
 /// The place of the caller's api with the longest path that fits, and the rest of the path and query.

@@ -6,7 +6,7 @@ use http::header::{HOST, UPGRADE};
 use http::uri::Authority;
 use http::{Method, Request, StatusCode};
 
-use super::address::{PREFIX, addresses, by_host, is_host_of, may_climb, split_name};
+use super::address::{PREFIX, addresses, by_host, is_host_of, may_climb, path_of, split_name};
 use super::cache::Cache;
 use super::downloads::{download_host, relay_download};
 use super::headers::{is_from_browser, outbound, shown_keys, without_key};
@@ -83,7 +83,7 @@ impl Entrance {
         let links = host.filter(|_| way == Way::Listener).map(|host| {
             let is_tls = request.headers().get("x-forwarded-proto").is_some_and(|scheme| scheme == "https");
             let scheme = if is_tls { "https" } else { "http" };
-            Links { api, gateway: format!("{scheme}://{host}{PREFIX}{}", api.name) }
+            Links { api, gateway: format!("{scheme}://{host}{}", path_of(api)) }
         });
         let mut responder = Responder::new(response, links);
         match self.cache.answer(config, &self.worker, &mut order, &mut responder) {

@@ -33,7 +33,7 @@ use crate::store::side_file;
 use crate::worker::{WorkerHandle, socket};
 use entrance::{Entrance, Way};
 
-pub use address::PREFIX;
+pub use address::{PREFIX, path_of};
 pub use cache::Cache;
 
 /// The most connections to the socket that have not shown a key.

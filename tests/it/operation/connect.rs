@@ -90,3 +90,16 @@ fn a_command_in_a_connected_shell_does_not_take_the_key_for_the_vendors_token() 
     let output = project.command(&["call", "first", "/models"]).env("OPENAI_API_KEY", key.trim()).run();
     assert!(output.stderr.contains("a caller's key") && vendor.count() == 0, "{}", output.stderr);
 }
+
+#[test]
+fn the_address_works_for_an_api_whose_name_needs_escaping() {
+    let vendor = Vendor::start(|_| Reply::json(json!({})).header("location", "/next"));
+    let project = Project::new(&vendor.url(), "api.'café 1'.url = '{url}'\ncaller.bot = {}");
+    let _worker = project.spawn(&["run", "--listen", "0"]);
+    let directions = project.eke(&["connect", "bot", "--json"]).ok().json();
+    let (url, key) = (directions["urls"]["café 1"].as_str().unwrap(), directions["key"].as_str().unwrap());
+    let agent = ureq::Agent::config_builder().proxy(None).build().new_agent();
+    let response = agent.get(format!("{url}/things")).header("x-api-key", key).call().unwrap();
+    assert_eq!(response.headers()["location"], format!("{url}/next"));
+    assert_eq!(vendor.count(), 1);
+}
