@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::client::{ClientError, Result};
-use crate::config::{Account, Config};
+use crate::config::{Account, Channel, Config};
 
 /// Refuses the database, the config, and any file that the config names.
 pub fn ensure_not_own(path: &Path, config: &Config) -> Result<()> {
@@ -27,7 +27,9 @@ fn named_files(config: &Config) -> Vec<PathBuf> {
     files.extend(config.apis.iter().filter_map(|api| api.ca_file.clone()));
     let accounts = config.apis.iter().flat_map(|api| &api.accounts);
     files.extend(accounts.clone().flat_map(Account::files).cloned());
-    for program in accounts.flat_map(|account| &account.secrets).filter_map(|secret| secret.source.program()) {
+    let secrets = accounts.flat_map(|account| &account.secrets).filter_map(|secret| secret.source.program());
+    let notifiers = config.notify.iter().filter_map(|it| if let Channel::Command(it) = it { Some(it) } else { None });
+    for program in secrets.chain(notifiers) {
         // Any word of a command may be its script, or the file that it reads.
         files.extend(program.arguments.iter().map(|word| program.folder.join(word)));
     }

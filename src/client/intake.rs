@@ -216,7 +216,7 @@ impl Client {
     }
 }
 
-/// Where rows wait that do not fit in memory.
+/// The folder for temporary files, which hold the rows that do not fit in memory.
 pub(super) fn folder(config: &Config) -> &Path {
     config.database.parent().unwrap_or(Path::new("."))
 }

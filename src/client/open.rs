@@ -15,7 +15,7 @@ use crate::worker::{Lock, sync};
 pub enum Intent {
     /// All of it. A running worker then reloads the file.
     Work,
-    /// Only its new sources, for `INSERT INTO enqueue`.
+    /// Only its new sources, so that `INSERT INTO enqueue` knows them.
     Check,
     /// None, though it sees the database as the config would leave it.
     Read,

@@ -26,7 +26,7 @@ pub struct Meter {
 pub enum Prices {
     #[default]
     None,
-    /// For one unit of cost.
+    /// The price of one unit of cost.
     Flat(f64),
     /// The longest pattern comes first.
     ByModel(Vec<ModelPrice>),
@@ -35,7 +35,7 @@ pub enum Prices {
 #[derive(Clone, Debug)]
 pub struct ModelPrice {
     pub pattern: Regex,
-    /// For a million of each of the api's meters, in their order.
+    /// The price of a million of each of the api's meters, in their order.
     pub per_million: Vec<f64>,
 }
 

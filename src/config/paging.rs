@@ -51,12 +51,12 @@ pub struct Since {
     /// Whether it says where its range ends.
     pub has_upper_bound: bool,
     pub json: Option<Path>,
-    /// Its first group is the time, where that is only part of the text.
+    /// Where the time is only part of an item's text, this pattern's first group picks it out.
     pub pattern: Option<Regex>,
     pub start: Option<String>,
     /// A `strftime` form, `epoch` or `epoch_ms`; with none, the form that the items use.
     pub format: Option<String>,
-    /// Of times that are written without an offset.
+    /// The zone of times that are written without an offset.
     pub timezone: Option<TimeZone>,
     pub overlap: Duration,
     /// The widest range that the vendor accepts.

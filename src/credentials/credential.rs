@@ -3,6 +3,7 @@
 //! One thread gets it while the others wait. No failure or refusal makes a command or a login be asked in a loop.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -80,7 +81,8 @@ impl Credential {
     pub fn renew(&self, refused: &Arc<Token>, started: Instant) -> bool {
         let mut state = self.state.lock();
         let is_present = state.token.as_ref().is_some_and(|token| Arc::ptr_eq(token, refused));
-        let is_too_soon = !refused.has_worked() && state.renewable_at.is_some_and(|at| started < at);
+        let is_too_soon =
+            !refused.has_worked.load(Ordering::Relaxed) && state.renewable_at.is_some_and(|at| started < at);
         if self.is_free_to_ask() || is_present && !is_too_soon {
             // A failure leaves no token, so the next request reports it.
             let _ = self.replace(&mut state);

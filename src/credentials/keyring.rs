@@ -1,6 +1,7 @@
 //! The credentials of one api's accounts, shared by all the threads that send to it.
 
 use std::path::Path;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Once};
 use std::time::Instant;
 
@@ -82,7 +83,7 @@ impl Carried {
     /// It goes by the outcome and not the status, since a rule may find a refusal in a 200 or a 403.
     pub fn renew_after(&self, outcome: Outcome) -> bool {
         if outcome.is_success() {
-            self.token.mark_as_working();
+            self.token.has_worked.store(true, Ordering::Relaxed);
         }
         outcome == Outcome::Unauthorized && self.credential.renew(&self.token, self.since)
     }

@@ -63,24 +63,23 @@ impl Scrubber {
     }
 
     pub fn scrub(&self, exchange: &mut Exchange) {
-        let (response, error) = match exchange {
-            Exchange::Answered(response) => (Some(response), None),
-            Exchange::Cut { head, error, .. } => (head.as_mut(), Some(error)),
-            Exchange::Unsent(error) => (None, Some(error)),
-        };
-        if let Some(response) = response {
-            let known = self.known.read();
-            if let Some(pattern) = self.pattern_for(&known, response.status) {
-                scrub_headers(pattern, response);
-                scrub_body(pattern, &mut response.body);
-            }
+        if let Exchange::Answered(response) | Exchange::Cut { head: Some(response), .. } = exchange {
+            self.scrub_response(response);
         }
-        if let Some(error) = error {
+        if let Exchange::Cut { error, .. } | Exchange::Unsent(error) = exchange {
             *error = self.scrub_error(error);
         }
     }
 
-    /// For what has been read so far of a body with this status. Hold back the end that is `unfinished`.
+    pub fn scrub_response(&self, response: &mut Response) {
+        if let Some(pattern) = self.pattern_for(&self.known.read(), response.status) {
+            scrub_headers(pattern, response);
+            scrub_body(pattern, &mut response.body);
+        }
+    }
+
+    /// Scrubs what has been read so far of a body with this status. The caller must hold back the end that is
+    /// `unfinished`.
     pub fn scrub_piece(&self, status: u16, piece: &mut Vec<u8>) {
         if let Some(Cow::Owned(scrubbed)) =
             self.pattern_for(&self.known.read(), status).map(|it| it.replace_all(piece, REPLACEMENT))
@@ -89,7 +88,7 @@ impl Scrubber {
         }
     }
 
-    /// For one whole server-sent event. Data that is JSON stays JSON.
+    /// Scrubs one whole server-sent event. Data that is JSON stays JSON.
     pub fn scrub_event(&self, status: u16, event: &mut Vec<u8>) {
         let known = self.known.read();
         let Some(pattern) = self.pattern_for(&known, status).filter(|pattern| may_hold(pattern, event)) else { return };

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
@@ -38,14 +38,6 @@ impl Lifetime {
 impl Token {
     pub fn differs_from(&self, other: &Token) -> bool {
         self.secrets.values().ne(other.secrets.values())
-    }
-
-    pub fn has_worked(&self) -> bool {
-        self.has_worked.load(Ordering::Relaxed)
-    }
-
-    pub fn mark_as_working(&self) {
-        self.has_worked.store(true, Ordering::Relaxed);
     }
 }
 

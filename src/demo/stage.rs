@@ -22,7 +22,7 @@ use crate::worker::{self, Control, Inbox, Lock, Mode, WorkerError};
 pub const BOARD_ITEMS: usize = 978;
 const ARCHIVE_ITEMS: usize = 1_000_000;
 pub const HOURLY_POINTS: u64 = 5_000;
-/// As `eke.toml` names them.
+/// The accounts of the demo's `eke.toml`.
 const ACCOUNTS: [&str; 6] = ["me", "first", "second", "third", "reader", "shared"];
 const MAX_CONNECTIONS: usize = 16;
 

@@ -60,13 +60,12 @@ impl Relay {
         grant: Grant,
         carried: Carried,
         request: Request,
-        head: Response,
+        mut head: Response,
         reader: BodyReader,
         start: Vec<u8>,
     ) -> Relay {
-        let mut exchange = Exchange::Answered(head);
-        grant.line.keyring.scrubber.scrub(&mut exchange);
-        let Exchange::Answered(head) = exchange.clone() else { unreachable!("scrubbing changes only text") };
+        grant.line.keyring.scrubber.scrub_response(&mut head);
+        let exchange = Exchange::Answered(head.clone());
         let reply = crate::protocol::read(&grant.line.api, &grant.flight.work.ask, &request, exchange, Time::now());
         grant.report_head(reply.clone());
         Relay {

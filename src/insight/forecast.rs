@@ -45,7 +45,7 @@ pub struct ApiForecast {
     pub name: String,
     #[serde(flatten)]
     pub outlook: Prediction,
-    /// With the settings that were asked about.
+    /// The same forecast under the settings of the `Question`, if it has any.
     pub what_if: Option<Prediction>,
     /// What had to be guessed, in words.
     pub guesses: Vec<String>,

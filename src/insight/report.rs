@@ -60,7 +60,7 @@ pub struct Sum<Cost = f64> {
     pub requests: u64,
     pub keys: u64,
     pub cost: Cost,
-    /// Of the requests that had a price.
+    /// The money for those of the requests that had a price.
     pub money: Option<f64>,
 }
 

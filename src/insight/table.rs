@@ -15,7 +15,7 @@ pub enum Tone {
     Bad,
 }
 
-/// Its text is not escaped. Whatever lays it out does that.
+/// A cell's text is not escaped. Whatever lays it out does that.
 #[derive(Clone, Debug, Default)]
 pub struct Cell {
     pub text: String,

@@ -42,11 +42,9 @@ impl Body {
         let (mut paths, mut pending) = (Vec::new(), vec![("$".to_owned(), self.0.root(), 0)]);
         while let Some((path, node, depth)) = pending.pop().filter(|_| paths.len() < most) {
             let children = node.children().take(if node.is_array() { 1 } else { most }).filter(|_| depth < DEEPEST);
-            let children = Vec::from_iter(children.map(|(name, child)| match name.map(|name| name.text()) {
-                None => (format!("{path}[0]"), child, depth + 1),
-                Some(name) if is_plain(&name) => (format!("{path}.{name}"), child, depth + 1),
-                Some(name) => (format!("{path}[{name:?}]"), child, depth + 1),
-            }));
+            let path_to =
+                |name: Option<_>| name.map_or_else(|| format!("{path}[0]"), |name| items::member_path(&path, name));
+            let children = Vec::from_iter(children.map(|(name, child)| (path_to(name), child, depth + 1)));
             paths.extend(children.is_empty().then_some(path));
             pending.extend(children.into_iter().rev());
         }
@@ -58,8 +56,4 @@ impl Body {
         let entries = items::entries(path, self.0.root())?.into_iter();
         Ok(entries.filter(|entry| !entry.node.is_null()).map(|entry| entry.node.raw()))
     }
-}
-
-fn is_plain(name: &str) -> bool {
-    name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }

@@ -7,7 +7,7 @@ use super::outcome::{self, one_line};
 use super::readers::Subject;
 use super::times::Clocks;
 use super::{Basis, Prepared, Reply, Usage};
-use crate::config::{Api, Outcome, Rule, StreamForm};
+use crate::config::{Api, Condition, Outcome, Rule, StreamForm, Test};
 use crate::time::Time;
 
 pub struct EventStream<'a> {
@@ -71,10 +71,12 @@ impl<'a> EventStream<'a> {
         let error = error.into_iter().find(|error| !error.is_null() && error.raw() != "false");
         let subject = Subject::of_json(json);
         let is_error = is_named_error || error.is_some();
+        // A condition on what is absent never counts, since most events lack most things.
+        let shows = |condition: &Condition| !matches!(condition.test, Test::Exists(false)) && subject.meets(condition);
         let fits = |rule: &&Rule| {
             let is_for_success =
                 rule.status.is_empty() || self.reply.status.is_some_and(|it| rule.status.contains(&it));
-            (is_error || is_for_success) && rule.condition.as_ref().is_some_and(|it| subject.shows(it))
+            (is_error || is_for_success) && rule.condition.as_ref().is_some_and(shows)
         };
         let rule = self.api.rules.iter().filter(|rule| rule.coverage.includes(|| self.prepared.partition)).find(fits);
         self.ruled_cost = rule.and_then(|rule| rule.cost).or(self.ruled_cost);

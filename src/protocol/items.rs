@@ -92,8 +92,10 @@ pub fn members<'a>(root: Node<'a>, deepest: usize, is_wanted: fn(Node<'a>) -> bo
 }
 
 pub fn member_path(parent: &str, name: Node) -> String {
-    let is_plain = !name.text().is_empty() && name.text().chars().all(|c| c.is_alphabetic() || c == '_');
-    if is_plain { format!("{parent}.{}", name.text()) } else { format!("{parent}[{}]", name.raw()) }
+    let text = name.text();
+    let is_plain =
+        text.starts_with(|c: char| !c.is_ascii_digit()) && text.chars().all(|c| c.is_alphanumeric() || c == '_');
+    if is_plain { format!("{parent}.{text}") } else { format!("{parent}[{}]", name.raw()) }
 }
 
 /// A better path for `items`, worded to be appended to an error. Empty if none is found.

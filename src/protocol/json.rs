@@ -16,7 +16,7 @@ use serde_json::value::RawValue;
 pub const MAX_QUERY_DEPTH: usize = 100;
 
 pub struct Document {
-    /// With no white space outside strings.
+    /// The JSON, with no white space outside strings.
     text: String,
     /// Every value and member name, in the order written.
     spans: Vec<Span>,

@@ -77,11 +77,6 @@ impl<'a> Subject<'a> {
         }
     }
 
-    /// As `meets`, but never for what is absent: most events of a stream lack most things.
-    pub fn shows(self, condition: &Condition) -> bool {
-        !matches!(condition.test, Test::Exists(false)) && self.meets(condition)
-    }
-
     fn find<T>(self, selector: &Selector, mut convert: impl FnMut(Found<'a>) -> Option<T>) -> Option<T> {
         let mut offer = |text: Cow<'a, str>, node: Option<Node<'a>>| match &selector.pattern {
             Some(pattern) => {

@@ -51,7 +51,7 @@ pub fn is_cached(headers: &HeaderMap) -> bool {
     header(headers, AGE).and_then(amount).is_some_and(|age| age > 0.0)
 }
 
-/// With no unit, seconds or a form like `6m0s`.
+/// Reads a duration. With no unit, it is in seconds or in a form like `6m0s`.
 pub fn length(text: &str, unit: Option<Unit>) -> Option<Duration> {
     match (unit, amount(text)) {
         (_, None) => parse_duration(text).ok(),

@@ -54,7 +54,7 @@ fn leave_out(settings: &mut Hash, keys: &[String]) {
     settings.values_mut().filter_map(Yaml::as_mut_hash).for_each(|inner| leave_out(inner, keys));
 }
 
-/// In one step, since a client may be reading it.
+/// Replaces the file in one step, since a client may be reading it.
 fn write(folder: &Path, name: &str, settings: &Yaml) -> io::Result<()> {
     let mut text = String::new();
     YamlEmitter::new(&mut text).dump(settings).map_err(io::Error::other)?;

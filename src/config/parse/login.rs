@@ -15,7 +15,7 @@ pub const KEYS: &[&str] = &["url", "method", "headers", "query", "body", "form",
 pub const JWT_KEYS: &[&str] = &["key_file", "claims"];
 pub const OAUTH_KEYS: &[&str] = &["token_url", "client_id", "client_secret_env", "scope", "audience"];
 
-/// Where an OAuth server's response has them (RFC 6749, section 5.1).
+/// Where an OAuth server's response has the token and its lifetime (RFC 6749, section 5.1).
 const TOKEN: &str = "$.access_token";
 const LIFETIME: &str = "$.expires_in";
 

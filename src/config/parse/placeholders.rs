@@ -16,10 +16,10 @@ pub const NAMES: &[(&str, Placeholder)] = &[
     ("since", Placeholder::Since),
     ("until", Placeholder::Until),
 ];
-/// Those that take a name, as `{secret.NAME}` does.
+/// The placeholders that take a name, as `{secret.NAME}` does.
 const FAMILIES: &[(&str, Family)] = &[("secret", Placeholder::Secret), ("field", Placeholder::Field)];
 type Family = fn(String) -> Placeholder;
-/// Words like these are common in the text of a request, so a near miss of them is no typo.
+/// Placeholders that count only when spelt exactly. Words like them are common in requests, so a near miss is no typo.
 const EXACT_NAMES: &[(&str, Placeholder)] = &[("token", Placeholder::Token), ("jwt", Placeholder::Jwt)];
 const BAD_FIELD_NAME: &str =
     "a field's name has only letters, digits, `_`, `-` and `.`; {field.post_code} also finds the column \"Post Code\"";

@@ -31,7 +31,7 @@ pub struct Prediction {
 pub struct Projection {
     pub requests: u64,
     pub cost: f64,
-    /// Of the work whose price is known.
+    /// The money for the part of the work whose price is known.
     pub money: Option<f64>,
     /// `None` if it cannot be told, or needs a person.
     pub done_at: Option<Timestamp>,

@@ -59,7 +59,7 @@ pub struct WorkloadSums {
     pub seconds: f64,
     pub keys: f64,
     pub cost: f64,
-    /// Those of the keys whose requests had a price.
+    /// How many of the keys were in requests that had a price.
     pub priced_keys: f64,
     pub money: f64,
 }

@@ -8,7 +8,7 @@ use crate::insight::figures::number;
 
 /// So many groups have a colour of their own. The rest share one more.
 pub const COLOURS: usize = 6;
-/// In percent: about a pixel, so that a small cost still shows.
+/// The least height of a bar, in percent: about a pixel, so that a small cost still shows.
 const LEAST_HEIGHT: f64 = 0.8;
 const WIDEST_BAR: f64 = 8.0;
 

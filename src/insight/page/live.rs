@@ -57,7 +57,7 @@ struct LivePage<'a> {
 /// All about one api.
 struct Card {
     api: String,
-    /// For each of `Period::ALL`.
+    /// What it has spent in each of `Period::ALL`.
     totals: Vec<Amount>,
     spend: Breakdown,
     chart: Option<Chart>,

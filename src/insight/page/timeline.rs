@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::time::{DAY, HOUR, MINUTE, SECOND, Time, human};
 
-/// In seconds.
+/// The lengths that a bar may have, in seconds.
 const STEPS: [u32; 16] =
     [1, 5, 15, 60, 120, 300, 900, 3600, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800, 2_592_000, 7_776_000];
 const MOST_BARS: u32 = 90;

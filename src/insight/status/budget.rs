@@ -11,7 +11,7 @@ use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct HoldStatus {
-    /// As `eke resume` takes it.
+    /// The name of what is held, as `eke resume` takes it.
     pub target: String,
     #[serde(serialize_with = "kind_name")]
     pub kind: HoldKind,
