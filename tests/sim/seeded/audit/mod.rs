@@ -135,7 +135,8 @@ impl Audit {
                 self.callers.heard(sale);
                 self.right.heard(turn, &ticket, sale, &cache);
             }
-            credentials.push((heard.filter(|sale| sale.served.status == 401 && turn.goes_again(&ticket)), ticket));
+            credentials
+                .push((heard.filter(|sale| sale.served.status == 401 && !self.may_be_given_up(turn, &ticket)), ticket));
         }
         // Of answers that come together, one that got past the credential speaks for it.
         credentials.sort_by_key(|(refused, _)| refused.is_some());
@@ -144,6 +145,27 @@ impl Audit {
         self.right.check_cache(&cache);
         self.right.check_denials(turn, &cache);
         self.blamed.check_failures(turn, failures, &self.unrefused.paused);
+    }
+
+    /// Whether a failure may have been put down to the work itself. The database shows that for a page and a key, unless a
+    /// page has answered the key meanwhile. A call must have failed before, with a success on this account since.
+    fn may_be_given_up(&self, turn: &Turn, Ticket { id, account, order, pass, .. }: &Ticket) -> bool {
+        match order {
+            Order::Page { .. } => {
+                !rows::<(i64,)>(turn.database, "SELECT id FROM passes WHERE id = ? AND state = 'stalled'", [pass])
+                    .is_empty()
+            }
+            Order::Keys { keys, .. } => {
+                let sql =
+                    "SELECT key FROM jobs WHERE source = (SELECT id FROM sources WHERE name = ?) AND part IS NOT NULL";
+                let set_aside = turn.by_key(sql, |(key,)| (key, ()));
+                keys.len() == 1 && order.keys().all(|key| !set_aside.contains_key(&key))
+            }
+            Order::Call { .. } => {
+                let mut since = self.books.range(..id).map(|(_, sale)| sale).skip_while(|sale| sale.order != *order);
+                since.any(|sale| sale.account == *account && sale.served.is_success)
+            }
+        }
     }
 
     pub fn worker_died(&mut self, now: Time) {
@@ -172,14 +194,6 @@ impl Turn<'_> {
         rows::<(Time,)>(self.database, sql, [self.scenario.source_name(source)])
             .iter()
             .any(|(until,)| *until > self.clock)
-    }
-
-    /// Work that has failed was not given up. With a key that a page has answered meanwhile, there is no telling.
-    fn goes_again(&self, Ticket { order, pass, .. }: &Ticket) -> bool {
-        let stalled = rows::<(i64,)>(self.database, "SELECT id FROM passes WHERE id = ? AND state = 'stalled'", [pass]);
-        let sql = "SELECT key FROM jobs WHERE source = (SELECT id FROM sources WHERE name = ?) AND part IS NOT NULL";
-        let set_aside = self.by_key(sql, |(key,)| (key, ()));
-        stalled.is_empty() && (order.size() > 1 || order.keys().all(|key| set_aside.contains_key(&key)))
     }
 
     fn cache(&self) -> Cache {
