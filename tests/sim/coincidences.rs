@@ -282,3 +282,16 @@ fn a_redirect_waits_for_its_paced_account_and_does_not_move_to_a_broken_one() {
     driver.run_for(HOUR * 8);
     assert_eq!((count(&driver, "items"), count(&driver, "requests WHERE status = 307")), (1, 1));
 }
+
+#[test]
+fn a_key_that_fails_on_an_account_that_is_held_for_it_calls_for_no_canary() {
+    let log = Log::default();
+    let mut driver =
+        Driver::new(&toml(TWO_ACCOUNTS, "batch = 1"), log.vendor(|seen, _| if seen.account == 0 { 401 } else { 200 }));
+    enqueue(&mut driver, &["a", "b", "c"], Enqueue::default());
+    driver.run_for(HOUR * 2);
+    let before = log.keys().len();
+    enqueue(&mut driver, &["probe"], Enqueue::default());
+    driver.run_for(MINUTE);
+    assert_eq!(log.keys()[before..], ["probe", "probe"]);
+}

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{APART, Judge, LONGEST_NOT_READY};
+use crate::budget::HoldKind;
 use crate::config::Outcome;
 use crate::policy::backoff::{backoff, least_wait};
 use crate::policy::blame::{Facts, Shape, ToWork};
@@ -73,8 +74,10 @@ impl Judge<'_> {
             && matches!(outcome, Outcome::Rejected | Outcome::Unauthorized);
         if let Some(key) = self.attempt.lone_key.filter(|_| facts.shape == Shape::Key) {
             let (account, after_failure) = (self.attempt.account, self.next_request);
-            let suspect =
-                Suspect { key: key.to_owned(), account, after_failure, due: now + APART, has_had_canary: false };
+            // A canary cannot get onto an account that is held for failing, and would only spend another's quota.
+            let is_for_failing = |kind| matches!(kind, HoldKind::Unauthorized | HoldKind::Outage);
+            let has_had_canary = self.account().holds.iter().any(|hold| now < hold.until && is_for_failing(hold.kind));
+            let suspect = Suspect { key: key.to_owned(), account, after_failure, due: now + APART, has_had_canary };
             if let Some(health) = self.health() {
                 health.suspect(key, awaits_success.then_some(suspect));
             }
