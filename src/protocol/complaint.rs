@@ -22,10 +22,11 @@ pub struct Complaint<'a>(Node<'a>);
 
 impl<'a> Complaint<'a> {
     pub fn find(node: Node<'a>) -> Option<Complaint<'a>> {
-        let complains = |(name, value): (Node, Node)| match &*name.text() {
-            "error" | "errors" => !(is_blank(value) || value.is_container() && value.values().all(is_blank)),
-            "ok" | "success" => value.text() == "false",
-            _ => false,
+        let is_one_of = |name: Node, names: [&str; 2]| names.iter().any(|it| it.eq_ignore_ascii_case(&name.text()));
+        let is_empty = |value: Node| is_blank(value) || value.is_container() && value.values().all(is_blank);
+        let complains = |(name, value): (Node, Node)| {
+            is_one_of(name, ["error", "errors"]) && !is_empty(value)
+                || is_one_of(name, ["ok", "success"]) && value.text() == "false"
         };
         node.named_values().any(complains).then_some(Complaint(node))
     }

@@ -245,6 +245,7 @@ fn a_body_that_is_an_error_answers_no_key() {
     for lookup in ["path = '/{key}'", "path = '/{key}'\nitems = '$.d'", IDS, &format!("{IDS}\nitems = '$.d'")] {
         for body in [
             "{'error':'busy'}",
+            "{'Error':'busy'}",
             "{'error':{'id':'e1','message':'busy'}}",
             "{'errors':[{'message':'busy'}],'d':[]}",
             "{'ok':false,'d':{},'plan':'free'}",
