@@ -5,6 +5,13 @@ use serde::{Deserialize, Serialize};
 /// Asking for left-out keys again has found none so often, and may go on costing a request for each batch.
 const VAIN_CHECKS_TO_MEASURE: u32 = 2;
 
+/// A vendor that has cut one answer may cut another shorter, as one that counts bytes does. So no left-out key is
+/// believed missing until asking again has been in vain this often in a row.
+const VAIN_CHECKS_TO_TRUST: u32 = 4;
+
+/// The keys in question are asked for again within so many requests, unless they have left the queue.
+const MOST_BEFORE_RECHECK: u32 = 8;
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Completeness {
@@ -13,6 +20,8 @@ pub struct Completeness {
     /// The size of the last answer whose left-out keys are being asked for again, and the first of those.
     in_question: Option<(usize, String)>,
     vain_checks: u32,
+    has_cut: bool,
+
     /// For so many more answers, each request waits for the one before it.
     caution: u32,
     /// Found keys to ask for together. Once their answer is the largest, smaller ones need no second request.
@@ -32,10 +41,11 @@ impl Completeness {
     /// Takes in an answer that speaks of so many keys, and says whether those that it leaves out are missing. If not, they
     /// must be asked for again.
     pub fn is_whole(&mut self, answered: usize, first_left_out: Option<&str>) -> bool {
-        let is_sure = answered == 0 || answered < self.largest;
+        let is_trusted = !self.has_cut || self.vain_checks >= VAIN_CHECKS_TO_TRUST;
+        let is_sure = answered == 0 || answered < self.largest && is_trusted;
         (self.largest, self.caution) = (self.largest.max(answered), self.caution.saturating_sub(1));
         let Some(key) = first_left_out.filter(|_| !is_sure) else { return true };
-        (self.in_question, self.caution) = (Some((answered, key.to_owned())), 1);
+        (self.in_question, self.caution) = (Some((answered, key.to_owned())), MOST_BEFORE_RECHECK);
         false
     }
 
@@ -49,6 +59,7 @@ impl Completeness {
         let (answered, _) = self.in_question.take_if(|(_, key)| keys.contains(key))?;
         // This answer, and then the next batch.
         self.caution = 2;
+        self.has_cut |= has_found;
         self.vain_checks = if has_found { 0 } else { self.vain_checks + 1 };
         match self.vain_checks {
             0 => Some(Recheck::Cap(answered)),
@@ -69,6 +80,16 @@ mod tests {
             assert_eq!(source.recheck(&["a".into()], false), None);
             assert_eq!(source.is_whole(answered, Some("b")), expected, "{answered}");
         }
+    }
+
+    #[test]
+    fn a_vendor_that_has_cut_an_answer_is_believed_only_after_some_vain_checks() {
+        let mut source = Completeness::default();
+        for has_found in [true, false, false, false, false] {
+            assert!(!source.is_whole(if has_found { 50 } else { 20 }, Some("a")));
+            source.recheck(&["a".into()], has_found);
+        }
+        assert!(source.is_whole(20, Some("a")));
     }
 
     #[test]
