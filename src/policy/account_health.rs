@@ -43,6 +43,8 @@ enum CredentialDoubt {
     #[default]
     None,
     RefusedForOneWork,
+    /// For different work, which may each hold a key that needs other rights. A key known to be good is to decide.
+    AwaitsCanary,
     Refused,
 }
 
@@ -84,6 +86,10 @@ impl AccountHealth {
         self.doubt.as_ref().is_some_and(|doubt| doubt.credential == CredentialDoubt::RefusedForOneWork)
     }
 
+    pub fn awaits_canary(&self) -> bool {
+        self.doubt.as_ref().is_some_and(|doubt| doubt.credential == CredentialDoubt::AwaitsCanary)
+    }
+
     /// Its credential was refused for this work, and for no other.
     pub fn has_refused(&self, work: &[u32]) -> bool {
         let is_same =
@@ -113,24 +119,28 @@ impl AccountHealth {
 
 impl Target<AccountMemory> {
     pub fn succeed(&mut self, id: RequestId) {
-        let health = &mut self.memory.health;
-        // A hold against one piece of work ends with the doubt that it rests on.
-        self.holds.lift(|hold| hold.kind == HoldKind::Unauthorized && health.awaits_other_work());
-        (health.last_success, health.doubt) = (health.last_success.max(id), None);
+        self.memory.health.last_success = self.memory.health.last_success.max(id);
+        self.end_doubt();
+    }
+
+    /// A hold against one piece of work ends with the doubt that it rests on.
+    pub fn end_doubt(&mut self) {
+        self.holds.lift(|hold| hold.kind == HoldKind::Unauthorized && self.memory.health.awaits_other_work());
+        self.memory.health.forget_doubt();
     }
 
     pub fn doubt(&mut self, failure: AccountFailure) {
         let now = failure.now;
         self.memory.health.fail(failure);
         // This request has got past the credential, so an earlier refusal was about its work.
-        if self.memory.health.awaits_other_work() {
+        if self.memory.health.awaits_other_work() || self.memory.health.awaits_canary() {
             self.holds.lift(|hold| hold.kind == HoldKind::Unauthorized);
             self.memory.health.doubt.iter_mut().for_each(|doubt| doubt.credential = CredentialDoubt::None);
         }
         self.hold_if_convicted(now);
     }
 
-    pub fn doubt_credential(&mut self, credential: u64, failure: AccountFailure) {
+    pub fn doubt_credential(&mut self, credential: u64, failure: AccountFailure, wants_canary: bool) {
         let (error, now) = (failure.error, failure.now);
         if self.memory.health.doubt.as_ref().is_some_and(|doubt| failure.id < doubt.after_failure) {
             return;
@@ -141,10 +151,13 @@ impl Target<AccountMemory> {
         doubt.credential = match doubt.credential {
             CredentialDoubt::None => CredentialDoubt::RefusedForOneWork,
             CredentialDoubt::RefusedForOneWork if !is_different => CredentialDoubt::RefusedForOneWork,
+            CredentialDoubt::RefusedForOneWork if wants_canary => CredentialDoubt::AwaitsCanary,
             _ => CredentialDoubt::Refused,
         };
-        if doubt.credential == CredentialDoubt::Refused {
-            self.unauthorized(credential, error, now);
+        match doubt.credential {
+            CredentialDoubt::Refused => self.unauthorized(credential, error, now),
+            CredentialDoubt::AwaitsCanary => self.holds.lift(|hold| hold.kind == HoldKind::Unauthorized),
+            _ => {}
         }
     }
 
@@ -238,7 +251,7 @@ mod tests {
     #[test]
     fn refused_work_goes_again_an_hour_after_the_clock_has_stepped_back() {
         let (mut account, earlier) = (Target::<AccountMemory>::default(), NOW - HOUR * 24);
-        account.doubt_credential(7, failure(1, &[1]));
+        account.doubt_credential(7, failure(1, &[1]), false);
         account.memory.health.follow_clock(earlier);
         account.meet_work(&[1], earlier + MINUTE);
         assert_eq!(account.holds.iter().map(|hold| hold.until).max(), Some(earlier + HOUR));
@@ -247,13 +260,13 @@ mod tests {
     #[test]
     fn a_refused_credential_holds_back_only_its_work_until_different_work_is_refused_too() {
         let mut account = Target::<AccountMemory>::default();
-        account.doubt_credential(7, failure(1, &[1, 2]));
-        account.doubt_credential(7, failure(2, &[1]));
+        account.doubt_credential(7, failure(1, &[1, 2]), false);
+        account.doubt_credential(7, failure(2, &[1]), false);
         for (work, expected) in [(&[1][..], Some(HOUR)), (&[2], None), (&[1, 3], None), (&[3], None)] {
             account.meet_work(work, NOW);
             assert_eq!(held_for(&account), expected, "{work:?}");
         }
-        account.doubt_credential(7, failure(3, &[2]));
+        account.doubt_credential(7, failure(3, &[2]), false);
         account.meet_work(&[3], NOW);
         assert_eq!(held_for(&account), Some(HOUR));
     }

@@ -1,6 +1,6 @@
 //! What a person does to the worker's state: pause, resume, and edit the config.
 
-use super::{AccountMemory, ApiMemory, Completeness, SourceMemory, State};
+use super::{Access, AccountMemory, ApiMemory, Completeness, SourceMemory, State};
 use crate::budget::{Hold, HoldKind, Holds, Target};
 use crate::time::Time;
 
@@ -89,6 +89,7 @@ impl ApiMemory {
 impl SourceMemory {
     fn start_afresh(&mut self) {
         self.health.clear();
+        self.access = Access::default();
         self.completeness = Completeness::default();
         for track in [&mut self.lookups, &mut self.pages] {
             (track.is_proven, track.partition) = (false, None);

@@ -11,7 +11,7 @@ use fastrand::Rng;
 
 use super::account_health::AccountFailure;
 use super::backoff::backoff;
-use super::blame::{ToAccount, ToVendor, verdict};
+use super::blame::{ToAccount, ToVendor, ToWork, verdict};
 use super::refusal::Throttle;
 use super::{
     AccountMemory, ApiMemory, Attempt, Disposition, Fingerprints, RequestId, Route, SourceHealth, SourceMemory, State,
@@ -84,6 +84,9 @@ impl Judge<'_> {
         let is_about_rate = self.is_about_rate();
         let lone = (self.attempt.size == 1).then(|| work[0]);
         let is_doubted = matches!(to_account, ToAccount::Doubt | ToAccount::DoubtCredential);
+        if to_work == ToWork::GiveUp && to_account == ToAccount::Nothing {
+            self.state.api_mut(self.attempt.route).acquit(&work);
+        }
         let resumes_at = self.treat_account(to_account, error, work);
         match to_vendor {
             ToVendor::Nothing => {}
@@ -117,7 +120,7 @@ impl Judge<'_> {
     /// Returns when a throttled account may send again.
     fn treat_account(&mut self, verdict: ToAccount, error: &str, work: Fingerprints) -> Time {
         let (Attempt { id, route, partition, sent_at, credential, .. }, now) = (self.attempt, self.now);
-        let refused = self.refused_partition();
+        let (refused, wants_canary) = (self.refused_partition(), self.wants_canary());
         let (retry_after, is_told) = (self.reply.retry_after, self.reply.is_wait_told);
         let api = self.state.api_mut(route);
         let (config, last_success) = (&api.config, api.target.memory.last_success);
@@ -133,7 +136,7 @@ impl Judge<'_> {
                 }
                 account.doubt(failure);
             }
-            ToAccount::DoubtCredential => account.doubt_credential(credential, failure),
+            ToAccount::DoubtCredential => account.doubt_credential(credential, failure, wants_canary),
             ToAccount::HoldCredential => account.unauthorized(credential, error, now),
             ToAccount::Defer => account.part_mut(refused).exhausted(config, error, retry_after, sent_at, now),
             ToAccount::Throttle | ToAccount::Pause | ToAccount::PauseIfAsked => {
@@ -143,6 +146,16 @@ impl Judge<'_> {
             }
         }
         now
+    }
+
+    /// Whether a key known to be good is at hand, and worth a request before the credential is blamed. It is not for one
+    /// that has never worked and is refused for a single key.
+    fn wants_canary(&mut self) -> bool {
+        let Attempt { route, size, is_canary, .. } = self.attempt;
+        matches!(route, Route::Lookup(_))
+            && !is_canary
+            && (size > 1 || self.account().memory.health.last_success > 0)
+            && self.health().is_some_and(|health| health.canary().is_some())
     }
 
     fn note_doubt(&mut self, outcome: Outcome, is_account_alone: bool) {
@@ -155,6 +168,8 @@ impl Judge<'_> {
         }
         // The key that was known to be good has failed too, so it can show nothing more.
         lone_key.filter(|_| !is_account_alone).into_iter().for_each(|key| health.distrust(key));
+        // The single keys that are tried next must not fill the api's whole concurrency.
+        self.state.track_mut(route).is_proven &= outcome != Outcome::Unauthorized;
     }
 
     /// The partition that a refusal is about. `None` is the whole account, as a rule or a spent window of its own says.

@@ -4,6 +4,7 @@
 //! State and outcome in, a disposition out. Reads no clock and no database, and takes its jitter from the caller.
 
 mod absence;
+mod access;
 mod account_health;
 mod admission;
 mod attempt;
@@ -25,6 +26,7 @@ mod source_health;
 mod state;
 
 pub use absence::{Absence, CANARIES};
+pub use access::Access;
 pub use account_health::AccountHealth;
 pub use admission::{Delay, Permit, Placement};
 pub use attempt::{Attempt, Disposition, Evidence, Fingerprints, History, RequestId};

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Absence, AccountMemory, Breaker, Completeness, Estimate, Permit, Route, Sizing, Slowdown, SourceHealth};
+use super::{
+    Absence, Access, AccountMemory, Breaker, Completeness, Estimate, Permit, Route, Sizing, Slowdown, SourceHealth,
+};
 use crate::budget::{Bucket, Flow, LaneShare, Load, MOST_PARTITIONS, Pool, Stride, Target, Tracked};
 use crate::config::{Api, Cost, Partition, Source};
 use crate::time::Time;
@@ -54,6 +56,7 @@ pub struct SourceMemory {
     pub pages: Track,
     pub health: SourceHealth,
     pub absence: Absence,
+    pub access: Access,
     pub completeness: Completeness,
     pub share: LaneShare,
     /// The number given to the last group of keys that was set aside.
@@ -108,6 +111,15 @@ impl ApiState {
     /// Holds those accounts against the work that they refused, and frees them for any other.
     pub fn meet_work(&mut self, work: &[u32], now: Time) {
         Vec::from_iter(self.refusers()).into_iter().for_each(|place| self.accounts[place].meet_work(work, now));
+    }
+
+    /// This work is at fault, so the accounts that have refused only it are no longer in doubt.
+    pub fn acquit(&mut self, work: &[u32]) {
+        for place in Vec::from_iter(self.refusers()) {
+            if self.accounts[place].memory.health.has_refused(work) {
+                self.accounts[place].end_doubt();
+            }
+        }
     }
 
     /// When the bucket next lets a request leave.

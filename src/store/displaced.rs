@@ -44,11 +44,12 @@ impl Tx<'_> {
         self.execute("DELETE FROM displaced WHERE source = ?", [source]).map(drop)
     }
 
-    /// Undoes the missing answers that were stored after `seq`, and queues their keys again.
-    pub fn take_back_missing(&self, source: i64, seq: i64, now: Time) -> Result<()> {
+    /// Undoes the missing answers that were stored after `seq`, or those of them that one account got, and queues their keys.
+    pub fn take_back_missing(&self, source: i64, seq: i64, account: Option<i64>, now: Time) -> Result<()> {
         self.execute("UPDATE meta SET last_seq = ?", [self.last_seq()?])?;
-        let sql = "DELETE FROM answers WHERE source = ? AND seq > ? AND status = 0 RETURNING key";
-        let keys = self.rows(sql, (source, seq), |row| Ok((row.get(0)?, 1)))?;
+        let sql = "DELETE FROM answers WHERE source = ?1 AND seq > ?2 AND status = 0
+                       AND (?3 IS NULL OR ?3 = (SELECT account FROM ledger WHERE id = request)) RETURNING key";
+        let keys = self.rows(sql, (source, seq, account), |row| Ok((row.get(0)?, 1)))?;
         let sql = format!(
             "INSERT OR IGNORE INTO answers (seq, status, {KEPT})
              SELECT ?2 + row_number() OVER (), 1, {KEPT} FROM displaced WHERE source = ?1"

@@ -64,6 +64,11 @@ impl WorkKind for Lookups {
     }
 
     fn dispose(&mut self, turn: &mut Turn, work: &Work, failure: Failure) -> Result<()> {
+        if let (Purpose::Canary, Some(arrival)) = (work.purpose, failure.arrival)
+            && failure.disposition != Disposition::Return
+        {
+            turn.state.sources[place(work.route)].target.memory.access.canary_failed(arrival.flight.entry.account);
+        }
         dispose(turn, work, failure.disposition, failure.error)
     }
 }

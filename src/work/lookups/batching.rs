@@ -59,13 +59,13 @@ impl Batcher {
         self.share = None;
         if self.read_in != Some(turn_number) {
             let id = turn.source_id(self.source);
-            if !turn.tx.has_jobs(id)? {
+            if !turn.tx.has_jobs(id)? && turn.state.check(self.source, false, turn.now).is_none() {
                 return Ok(Offer::NEVER);
             }
             self.has_failures = turn.tx.has_failures(id)?;
             (self.picker, self.read_in) = (Picker::new(ranking(turn, self.source)), Some(turn_number));
         }
-        for pick in turn.state.picks(self.source) {
+        for pick in turn.state.picks(self.source, turn.now) {
             if let Some(offer) = self.pick(turn, pick, is_waited)? {
                 return Ok(offer);
             }

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use crate::policy::{CANARIES, Recheck, Route};
+use crate::budget::HoldKind;
+use crate::policy::{CANARIES, Recheck, Route, SourceState};
 use crate::protocol::{Answer, Content, Fields, Item, key_size, url_room};
 use crate::store::Result;
-
 use crate::work::{Arrival, Purpose, Turn};
 
 const MAY_BE_CUT: &str = "the answer left it out, and may have been cut short";
@@ -27,6 +27,9 @@ pub fn vet(turn: &mut Turn, source: usize, arrival: &mut Cow<Arrival>) -> Result
     // With none left out, the answer may be empty or in doubt, so only the items that it holds show its size.
     let is_whole =
         memory.completeness.is_whole(if left_out == 0 { found } else { keys.len() - left_out }, first_left_out);
+    if has_found {
+        memory.access.found(arrival.flight.entry.account, arrival.flight.entry.id);
+    }
     if has_found && memory.absence.found(arrival.flight.entry.id) {
         turn.tx.drop_displaced(turn.source_id(source))?;
     }
@@ -35,7 +38,7 @@ pub fn vet(turn: &mut Turn, source: usize, arrival: &mut Cow<Arrival>) -> Result
         Some(Recheck::Measure(largest)) => plan_measure(turn, source, largest)?,
         None => {}
     }
-    let is_believed = !is_empty || note_all_missing(turn, source, arrival)?;
+    let is_believed = !is_empty || vet_account(turn, source, arrival)? && vet_source(turn, source, arrival)?;
     if let Some(Content::Answers(answers)) = (!is_whole || !is_believed).then(|| &mut arrival.to_mut().reply.content) {
         answers.retain(|_| is_believed);
         for answer in answers.iter_mut().filter(|answer| **answer == Answer::LeftOut) {
@@ -60,8 +63,27 @@ fn plan_measure(turn: &mut Turn, source: usize, largest: usize) -> Result<()> {
     Ok(())
 }
 
-/// Returns whether the answers are to be stored.
-fn note_all_missing(turn: &mut Turn, source: usize, Arrival { flight, .. }: &Arrival) -> Result<bool> {
+/// For an answer that found nothing. Returns false if its account cannot see the source's keys.
+fn vet_account(turn: &mut Turn, source: usize, Arrival { flight, .. }: &Arrival) -> Result<bool> {
+    let (work, account) = (&flight.work, flight.entry.account);
+    let SourceState { config, target } = &mut turn.state.sources[source];
+    let access = &mut target.memory.access;
+    if work.purpose != Purpose::Canary && config.accounts.len() > 1 {
+        access.missing(account, flight.entry.id, turn.tx.last_seq()?);
+    }
+    let is_check = work.purpose == Purpose::Canary && work.preferred_account == Some(flight.account);
+    let Some(wait) = is_check.then(|| access.canary_missing(account)).flatten() else {
+        return Ok(!access.is_denied(account));
+    };
+
+    let reason =
+        format!("keys of {} that other accounts find are missing on it; check its token's access", target.name);
+    turn.state.api_mut(work.route).accounts[flight.account].hold_for(HoldKind::Outage, reason, wait, turn.now);
+    Ok(false)
+}
+
+/// For an answer that found nothing. Returns whether it is to be stored.
+fn vet_source(turn: &mut Turn, source: usize, Arrival { flight, .. }: &Arrival) -> Result<bool> {
     let (work, store) = (&flight.work, turn.tx);
     let first_looks = if let Purpose::Jobs { first_looks: (count, _), .. } = work.purpose { count } else { 0 };
     let is_canary = work.purpose == Purpose::Canary;
@@ -89,8 +111,11 @@ fn note_all_missing(turn: &mut Turn, source: usize, Arrival { flight, .. }: &Arr
 /// Takes back what a run of missing answers has stored, once that run is no longer believed.
 pub fn restore_displaced(turn: &mut Turn, source: usize) -> Result<()> {
     let target = &mut turn.state.sources[source].target;
+    while let Some((account, seq)) = target.memory.access.take_denied() {
+        turn.tx.take_back_missing(target.id, seq, Some(account), turn.now)?;
+    }
     match target.memory.absence.take_discredited() {
-        Some(seq) => turn.tx.take_back_missing(target.id, seq, turn.now),
+        Some(seq) => turn.tx.take_back_missing(target.id, seq, None, turn.now),
         None => Ok(()),
     }
 }

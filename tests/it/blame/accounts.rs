@@ -87,3 +87,19 @@ fn a_page_that_one_account_is_forbidden_goes_to_another() {
     scene.eke(&["download", "things"]).ok();
     assert_eq!(scene.outcomes(), ["rejected", "ok"]);
 }
+
+#[test]
+fn several_batches_that_each_hold_a_key_with_a_401_hold_no_account_and_cost_few_requests() {
+    for accounts in [&["a"][..], &["a", "b"]] {
+        let is_bad = |key: &String| ["k0007", "k0130", "k0144", "k0261", "k0298"].contains(&key.as_str());
+        let scene = Scene::pooled(accounts, ("", BATCH), move |seen| match seen.keys().iter().any(is_bad) {
+            true => Reply::status(401),
+            false => answer(seen),
+        });
+        scene.enqueue(&["first"]).once().ok();
+        scene.enqueue(&keys(300)).once().exits(1);
+        assert_eq!((scene.count("items"), scene.count("failures")), (296, 5));
+        assert_eq!(scene.rows("SELECT target, reason FROM holds"), json!([]));
+        assert!(scene.vendor.count() < 130, "{:?}", scene.sizes());
+    }
+}

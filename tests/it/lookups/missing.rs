@@ -109,3 +109,42 @@ fn one_item_that_was_deleted_is_missing_after_one_request() {
     assert_eq!(scene.after(2 * HOUR, &["get", "things", "k0001"]).ok().each("status"), json!(["missing"]));
     assert_eq!(scene.vendor.count(), 6);
 }
+
+#[test]
+fn a_vendor_that_cuts_answers_at_varying_sizes_leaves_no_key_missing() {
+    let scene = Scene::new("", BATCH, |seen| {
+        let first: usize = seen.keys()[0][1..].parse().unwrap();
+        only(seen, |_| true, 60 - first * 7 % 41)
+    });
+    scene.enqueue(&keys(1000)).once().ok();
+    assert_eq!(found(&scene), 1000);
+}
+
+#[test]
+fn an_account_that_cannot_see_the_keys_is_held_and_its_answers_are_taken_back() {
+    for source in [SINGLE, BATCH] {
+        let scene = Scene::pooled(&["a", "b"], ("concurrency = 1\nbatch = 5", source), |seen| {
+            only(seen, |key| key % 10 != 9 && seen.token() == "token-a", 100)
+        });
+        scene.enqueue(&keys(100)).once().ok();
+        assert_eq!((found(&scene), scene.count("items")), (90, 100));
+        scene.assert_held("x/b", Some(MINUTE), "it lacks access");
+
+        // Its probe is a key that is known to exist, so no new key turns missing on it.
+        scene.enqueue(&keys(200)).once_after(2 * MINUTE).ok();
+        assert_eq!(found(&scene), 180);
+    }
+}
+
+#[test]
+fn a_queue_that_turns_missing_all_at_once_is_checked_after_its_last_key() {
+    let is_gone = Arc::new(AtomicBool::new(false));
+    let flag = is_gone.clone();
+    let scene = Scene::new("", SINGLE, move |seen| only(seen, |_| !flag.load(SeqCst), 1));
+    scene.enqueue(&keys(20)).once().ok();
+    is_gone.store(true, SeqCst);
+    scene.write("keys", keys(20).join("\n"));
+    scene.eke(&["enqueue", "things", "--force", "--file", "keys"]).ok();
+    scene.once().exits(1).says("suspended");
+    assert_eq!(found(&scene), 20);
+}

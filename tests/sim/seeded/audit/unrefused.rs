@@ -27,8 +27,8 @@ pub struct Unrefused {
     bucket_full_at: Time,
     /// Throttled requests, and when.
     throttled: Vec<(Sale, Time)>,
-    /// By account: what it last settled if that got a 401, and the last request recorded by then.
-    unauthorized: Vec<(Option<Order>, i64)>,
+    /// By account: what it last settled if that got a 401, the last request recorded by then, and whether a canary is due.
+    unauthorized: Vec<(Option<Order>, i64, bool)>,
     last_recorded: i64,
     /// The price that the vendor last reported for each kind of request.
     prices: BTreeMap<Wares, f64>,
@@ -62,7 +62,7 @@ impl Unrefused {
             budgets: scenario.sources.iter().map(|source| source.budget.clone()).collect(),
             bucket_full_at: Time::EPOCH,
             throttled: Vec::new(),
-            unauthorized: vec![(None, 0); scenario.accounts],
+            unauthorized: vec![(None, 0, false); scenario.accounts],
             last_recorded: 0,
             prices: BTreeMap::new(),
             quotes: BTreeMap::new(),
@@ -76,7 +76,7 @@ impl Unrefused {
         self.is_in_sight.fill(false);
         self.flying.clear();
         self.throttled.clear();
-        self.unauthorized.fill((None, self.last_recorded));
+        self.unauthorized.fill((None, self.last_recorded, false));
         self.prices.clear();
     }
 
@@ -141,14 +141,18 @@ impl Unrefused {
     }
 
     /// After `settled`. Two 401s in a row for different work, each sent with all earlier answers known, show that the
-    /// account is at fault. `refused` is this request's sale, if it got a 401 that has not been put down to its work.
+    /// account is at fault. If the second was for keys, a third must confirm it.
+    ///
+    /// `refused` is this request's sale, if it got a 401 that has not been put down to its work.
     pub(super) fn note_credential(&mut self, Ticket { id, account, .. }: &Ticket, refused: Option<&Sale>) {
-        let (earlier, last_recorded) = &self.unauthorized[*account];
+        let (earlier, last_recorded, was_canary_due) = &self.unauthorized[*account];
         let refused = refused.filter(|_| id > last_recorded);
-        if let Some((_, sale)) = earlier.as_ref().zip(refused).filter(|(order, sale)| order.differs_from(&sale.order)) {
+        let is_second = earlier.as_ref().zip(refused).is_some_and(|(order, sale)| order.differs_from(&sale.order));
+        let is_canary_due = is_second && refused.is_some_and(|sale| matches!(sale.order, Order::Keys { .. }));
+        if let Some(sale) = refused.filter(|_| *was_canary_due || is_second && !is_canary_due) {
             self.closed_until[*account] = self.closed_until[*account].max(sale.at + MINUTE);
         }
-        self.unauthorized[*account] = (refused.map(|sale| sale.order.clone()), self.last_recorded);
+        self.unauthorized[*account] = (refused.map(|sale| sale.order.clone()), self.last_recorded, is_canary_due);
     }
 
     fn check_rate(&mut self, scenario: &Scenario, id: i64, now: Time) {
