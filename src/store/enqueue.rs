@@ -9,26 +9,33 @@ use rusqlite::types::Value;
 use rusqlite::{ToSql, named_params};
 
 use super::{Result, Tx};
+use crate::input::MAX_WEIGHT;
 use crate::time::Time;
 
 const INSERT: &str =
     "INSERT INTO jobs (source, key, lane, weight, due_ms, asked_ms, is_automatic, forced, waited_ms, caller)";
 
 /// The keys of the batch that have an answer, so that each is looked up once.
-const ANSWERED: &str = "CREATE TEMP TABLE IF NOT EXISTS answered (key, expiry, has_job)";
+const ANSWERED: &str = "CREATE TEMP TABLE IF NOT EXISTS answered (key, weight, expiry, has_job)";
+
+/// The batch. A weight is the one that all keys share, or else the key's own 13 digits of `:weights`, since two arrays
+/// cannot be joined by place.
+const BATCH: &str = "
+    WITH batch (value, weight) AS (
+        SELECT value, coalesce(:weight, CAST(substr(:weights, 13 * rowid - 12, 13) AS INTEGER)) FROM rarray(:keys))";
 
 const LOOK_UP: &str = "
-    INSERT INTO answered (key, expiry, has_job)
-    SELECT value, iif(fetched_ms > :now + 5000, :now, expires_ms),
+    INSERT INTO answered (key, weight, expiry, has_job)
+    SELECT value, weight, iif(fetched_ms > :now + 5000, :now, expires_ms),
         :has_jobs AND EXISTS (SELECT 1 FROM jobs WHERE source = :source AND key = value)
-    FROM rarray(:keys) CROSS JOIN cache WHERE source = :source AND key = value AND NOT is_forgotten";
+    FROM batch CROSS JOIN cache WHERE source = :source AND key = value AND NOT is_forgotten";
 
 const FIRST_LOOKS: &str = "
-    SELECT :source, value, 0, :weight, :due, :now, 0, :forced, :waited, :caller FROM rarray(:keys)
+    SELECT :source, value, 0, weight, :due, :now, 0, :forced, :waited, :caller FROM batch
     WHERE value NOT IN (SELECT key FROM answered)";
 
 const REFRESHES: &str = "
-    SELECT :source, key, 1, :weight,
+    SELECT :source, key, 1, weight,
         CASE WHEN NOT :forced AND expiry > :due THEN expiry WHEN :due > :now THEN :due ELSE min(expiry, :due) END,
         :now, NOT :forced AND expiry > max(:due, :now), :forced, :waited, :caller
     FROM answered
@@ -72,7 +79,7 @@ pub struct Enqueue<'a> {
 
 impl Tx<'_> {
     /// Takes keys with their weights. Quickest when they are sorted.
-    pub fn enqueue(&self, source: i64, mut keys: Vec<(String, u64)>, terms: Enqueue, now: Time) -> Result<()> {
+    pub fn enqueue(&self, source: i64, keys: Vec<(String, u64)>, terms: Enqueue, now: Time) -> Result<()> {
         let forced = match terms.force {
             Force::No => 0,
             Force::Again => 1,
@@ -81,27 +88,29 @@ impl Tx<'_> {
         let due = terms.due.unwrap_or(now);
         let has_answers: bool = self.value("SELECT EXISTS (SELECT 1 FROM answers WHERE source = ?)", [source])?;
         self.execute(ANSWERED, [])?;
-        keys.sort_by_key(|(_, weight)| *weight);
-        for run in keys.chunk_by_mut(|first, second| first.1 == second.1) {
-            let array = Rc::new(run.iter_mut().map(|(key, _)| Value::Text(std::mem::take(key))).collect::<Vec<_>>());
-            let values = named_params! {
-                ":source": source, ":weight": run[0].1, ":forced": forced, ":due": due, ":now": now,
-                ":waited": terms.waited_until, ":caller": terms.caller, ":has_jobs": self.has_jobs(source)?,
-            };
-            let execute = |sql: &str| self.execute_with_keys(sql, &array, values);
-            let answered = if has_answers { execute(LOOK_UP)? } else { 0 };
-            if answered < array.len() {
-                execute(&[INSERT, FIRST_LOOKS, MERGE].concat())?;
-            }
-            if answered > 0 {
-                execute(&[INSERT, REFRESHES, MERGE].concat())?;
-                let hits = self.value("SELECT count(*) FROM answered WHERE NOT ? AND expiry > ?", (forced, now))?;
-                self.tally(source, "hits", hits, now)?;
-                self.execute("DELETE FROM answered", [])?;
-            }
-            if has_answers {
-                execute(NOTE_ASKED)?;
-            }
+        let weight =
+            keys.first().map(|(_, first)| *first).filter(|first| keys.iter().all(|(_, weight)| weight == first));
+        let weights =
+            keys.iter().filter(|_| weight.is_none()).map(|(_, weight)| format!("{:013}", MAX_WEIGHT.min(*weight)));
+        let weights = String::from_iter(weights).into_bytes();
+        let array = Rc::new(Vec::from_iter(keys.into_iter().map(|(key, _)| Value::Text(key))));
+        let values = named_params! {
+            ":source": source, ":weight": weight, ":weights": weights, ":forced": forced, ":due": due, ":now": now,
+            ":waited": terms.waited_until, ":caller": terms.caller, ":has_jobs": self.has_jobs(source)?,
+        };
+        let execute = |parts: &[&str]| self.execute_with_keys(&parts.concat(), &array, values);
+        let answered = if has_answers { execute(&[BATCH, LOOK_UP])? } else { 0 };
+        if answered < array.len() {
+            execute(&[BATCH, INSERT, FIRST_LOOKS, MERGE])?;
+        }
+        if answered > 0 {
+            execute(&[INSERT, REFRESHES, MERGE])?;
+            let hits = self.value("SELECT count(*) FROM answered WHERE NOT ? AND expiry > ?", (forced, now))?;
+            self.tally(source, "hits", hits, now)?;
+            self.execute("DELETE FROM answered", [])?;
+        }
+        if has_answers {
+            execute(&[NOTE_ASKED])?;
         }
         Ok(())
     }
