@@ -68,7 +68,7 @@ impl Client {
                 }
             }
             (keys, []) => step(&|tx| tx.forget_keys(id, keys, now)),
-            (_, scopes) => step(&|tx| scopes.iter().map(|scope| tx.forget_scope(id, scope, now)).sum()),
+            (_, scopes) => step(&|tx| tx.forget_scopes(id, scopes, now)),
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A forgotten item leaves a row with no body, so that readers of the change feed learn that it is gone.
 
+use foldhash::HashMap;
 use rusqlite::{ToSql, named_params};
 
 use super::members::memberships;
@@ -29,21 +30,31 @@ impl Tx<'_> {
     }
 
     /// An item stays if another scope holds it too.
-    pub fn forget_scope(&self, source: i64, name: &str, now: Time) -> Result<usize> {
+    pub fn forget_scopes(&self, source: i64, names: &[String], now: Time) -> Result<usize> {
+        // This and the fields' clean-up read the whole source, so each is done once for all scopes.
+        let sql = format!(
+            "SELECT scope, json_group_array(key) FROM answers WHERE source = :source AND scope {LISTED} GROUP BY scope"
+        );
+        let named = named_params! { ":source": source, ":keys": Json(names) };
+        let brought: HashMap<String, String> = self.rows(&sql, named, |row| row.try_into())?.into_iter().collect();
+        let forget = |name: &String| self.forget_scope(source, name, brought.get(name), now);
+        let count = names.iter().map(forget).sum::<Result<_>>()?;
+        self.drop_unused_fields(source, None).map(|()| count)
+    }
+
+    /// `brought` is a JSON array of the keys whose items name this scope.
+    fn forget_scope(&self, source: i64, name: &str, brought: Option<&String>, now: Time) -> Result<usize> {
         let holder = format!("(SELECT s.name FROM {})", memberships(":source", "= answers.key"));
         let sql = "SELECT id FROM scopes WHERE source = ? AND name = ?";
         let Some(scope) = self.row(sql, (source, name), |row| row.get(0))? else { return Ok(0) };
-        let sql =
-            "SELECT key FROM members WHERE scope = ?3 UNION SELECT key FROM answers WHERE source = ?1 AND scope = ?2";
-        let keys = Json(self.rows(sql, (source, name, scope), |row| row.get::<_, String>(0))?);
+        let sql = "SELECT key FROM members WHERE scope = ? UNION SELECT value FROM json_each(?)";
+        let keys = Json(self.rows(sql, (scope, brought), |row| row.get::<_, String>(0))?);
         self.drop_scope(scope)?;
         let sql = format!(
             "UPDATE answers SET scope = {holder} WHERE source = :source AND key {LISTED} AND {holder} NOT NULL"
         );
         self.execute(&sql, named_params! { ":source": source, ":keys": keys })?;
-        let count =
-            self.forget_items(source, &format!("key {LISTED} AND {holder} IS NULL"), &[(":keys", &keys)], now)?;
-        self.drop_unused_fields(source, None).map(|()| count)
+        self.forget_items(source, &format!("key {LISTED} AND {holder} IS NULL"), &[(":keys", &keys)], now)
     }
 
     pub fn forget_keys(&self, source: i64, keys: &[String], now: Time) -> Result<usize> {
