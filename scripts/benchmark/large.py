@@ -29,11 +29,13 @@ def upgrade(stage: Stage) -> Iterator[Figure]:
             SELECT datetime(4e9 + i / 4, 'unixepoch'), account, source, kind, keys, status, outcome, cost, cost_basis
             FROM n, ledger WHERE id = 1""")
         eke.expect(1, "PRAGMA user_version")
-        usage = eke.run("check")
+        usage = eke.run("status")
         eke.expect(2, "PRAGMA user_version")
         eke.expect(jobs + JOBS, "SELECT count(*) FROM queue")
         eke.expect(requests + REQUESTS, "SELECT count(*) FROM requests")
-    yield from (Figure("seconds", usage.seconds), Figure("peak MB", usage.peak_mb))
+        checking = eke.run("check")
+    yield from (Figure("the first status, seconds", usage.seconds), Figure("peak MB", usage.peak_mb))
+    yield Figure("check, which reads it all, seconds", checking.seconds)
 
 
 def views(stage: Stage) -> Iterator[Figure]:

@@ -201,7 +201,6 @@ def stalled(stage: Stage) -> Iterator[Figure]:
 
 USUAL: list[Scene] = [
     drain,
-    backlog,
     enqueue,
     flat,
     get,
@@ -220,4 +219,4 @@ USUAL: list[Scene] = [
     upgrade,
 ]
 # Run only when named, and only once.
-SLOW: list[Scene] = [flat_20m, views]
+SLOW: list[Scene] = [backlog, flat_20m, views]
