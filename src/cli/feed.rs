@@ -120,7 +120,8 @@ impl ExportArgs {
         let config = global.load()?;
         config.source(&self.source)?;
         let client = global.reader_of(config)?;
-        let out = &mut io::stdout().lock();
+        // A file takes large writes faster than the small chunks that the feed comes in.
+        let out = &mut io::BufWriter::with_capacity(256 << 10, io::stdout().lock());
         if self.select.is_empty() {
             client.export(&self.source, self.after, u64::MAX, self.format, out)?;
         } else {

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::selection::{Select, Selection, Syntax, guarded, write_cell};
 use super::{Client, Result};
-use crate::store::{Cached, ItemStatus};
+use crate::store::{ChangedItem, ItemStatus};
 use crate::time::Time;
 
 /// Items are read in chunks, so that a slow reader of the output keeps no transaction open, and little memory.
@@ -36,11 +36,7 @@ impl Client {
     pub fn await_change(&self, source: &str, seq: i64, deadline: Time, is_given_up: impl Fn() -> bool) -> Result<()> {
         let source = self.source(source)?;
         self.waiter().until(deadline, |look| {
-            let mut has_change = false;
-            self.store.changes(source.id, seq, |_, _| {
-                has_change = true;
-                false
-            })?;
+            let has_change = self.store.first_change(source.id, seq)?.is_some();
             Ok((has_change || look.is_last || is_given_up()).then_some(()))
         })
     }
@@ -50,10 +46,10 @@ impl Client {
         let (mut stamps, write) =
             (<[Stamp; 2]>::default(), if format == ExportFormat::Csv { write_row } else { write_line });
         let header = if format == ExportFormat::Csv { COLUMNS.join(",") + "\n" } else { String::new() };
-        self.write_changes(source, (seq, limit), header.into(), out, |key, item, lines| {
+        self.write_changes(source, (seq, limit), header.into(), out, |item, lines| {
             let [fetched, expires] = &mut stamps;
-            let times = [fetched.of(item.freshness.fetched_at), expires.of(item.freshness.expires_at)];
-            write(key, item, times, lines).expect("a Vec takes any bytes");
+            let times = [fetched.of(item.fetched_at), expires.of(item.expires_at)];
+            write(item, times, lines).expect("a Vec takes any bytes");
         })
     }
 
@@ -73,15 +69,15 @@ impl Client {
             selection.names().for_each(|name| notation.add_text("", name, &mut header));
             header.push(b'\n');
         }
-        self.write_changes(source, (seq, u64::MAX), header, out, |key, item, lines| {
+        self.write_changes(source, (seq, u64::MAX), header, out, |item, lines| {
             if item.status != ItemStatus::Found {
                 return;
             }
             if format == ExportFormat::Csv {
-                write_cell(key, b',', lines);
+                write_cell(item.key, b',', lines);
             } else {
                 lines.push(b'{');
-                notation.add_text("key", key, lines);
+                notation.add_text("key", item.key, lines);
             }
             selection.add_cells(item.body, notation, lines);
             lines.extend(if format == ExportFormat::Csv { "\n" } else { "}\n" }.as_bytes());
@@ -97,14 +93,14 @@ impl Client {
         (mut seq, mut limit): (i64, u64),
         mut lines: Vec<u8>,
         out: &mut impl Write,
-        mut write: impl FnMut(&str, &Cached<&str>, &mut Vec<u8>),
+        mut write: impl FnMut(&ChangedItem, &mut Vec<u8>),
     ) -> Result<()> {
         let source = self.source(source)?;
         let mut has_more = limit > 0;
         while has_more {
             has_more = false;
-            self.store.changes(source.id, seq, |key, item| {
-                write(key, &item, &mut lines);
+            self.store.changes(source.id, seq, |item| {
+                write(&item, &mut lines);
                 (seq, limit) = (item.seq, limit - 1);
                 has_more = limit > 0 && lines.len() >= CHUNK_BYTES;
                 limit > 0 && !has_more
@@ -116,12 +112,12 @@ impl Client {
     }
 }
 
-fn write_line(key: &str, item: &Cached<&str>, [fetched, expires]: [&str; 2], out: &mut Vec<u8>) -> io::Result<()> {
+fn write_line(item: &ChangedItem, [fetched, expires]: [&str; 2], out: &mut Vec<u8>) -> io::Result<()> {
     // `write!` would take a tenth of an export's time.
     out.extend(br#"{"seq":"#);
     serde_json::to_writer(&mut *out, &item.seq)?;
     out.extend(br#","key":"#);
-    serde_json::to_writer(&mut *out, key)?;
+    serde_json::to_writer(&mut *out, item.key)?;
     extend([r#","status":""#, item.status.into(), r#"","scope":"#], out);
     serde_json::to_writer(&mut *out, &item.scope)?;
     extend([r#","fetched_at":""#, fetched, r#"","expires_at":""#, expires, "\""], out);
@@ -139,10 +135,9 @@ pub(super) fn write_body(body: Option<&str>, out: &mut Vec<u8>) {
     out.extend(body.unwrap_or("null").as_bytes());
 }
 
-fn write_row(key: &str, item: &Cached<&str>, [fetched, expires]: [&str; 2], out: &mut Vec<u8>) -> io::Result<()> {
-    let (scope, body) = (item.scope.unwrap_or_default(), item.body.unwrap_or_default());
-    let status = <&str>::from(item.status);
-    writeln!(out, r#"{},"{}",{status},"{}",{fetched},{expires},"{}""#, item.seq, cell(key), cell(scope), cell(body))
+fn write_row(item: &ChangedItem, [fetched, expires]: [&str; 2], out: &mut Vec<u8>) -> io::Result<()> {
+    let [key, scope, body] = [Some(item.key), item.scope, item.body].map(|text| cell(text.unwrap_or_default()));
+    writeln!(out, r#"{},"{key}",{},"{scope}",{fetched},{expires},"{body}""#, item.seq, <&str>::from(item.status))
 }
 
 /// Text for a quoted cell.

@@ -122,7 +122,9 @@ impl Client {
         })?;
         let mut probe = self.await_request(source, Route::Page(source.place), request, first_request)?;
         self.submit(|tx| -> Result<()> {
-            tx.changes(source.id, seq, |key, item| probe.item.replace((key.to_owned(), item.into_owned())).is_some())?;
+            if let Some(key) = tx.first_change(source.id, seq)? {
+                probe.item = tx.cached(source.id, &key)?.map(|item| (key, item));
+            }
             probe.pass = tx.pass(id)?;
             match &probe.pass {
                 Some(pass) if pass.progress.is_trial && pass.state != PassState::Done => Ok(tx.discard_pass(id)?),

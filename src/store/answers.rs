@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rusqlite::Row;
-use rusqlite::types::Value;
+use rusqlite::types::{FromSql, FromSqlResult, Value, ValueRef};
 use serde::{Deserialize, Serialize};
 
 use super::{Json, Result, Store};
@@ -20,21 +20,24 @@ pub enum ItemStatus {
     Gone,
 }
 
-/// Readers of many rows get `&str` for its `Text`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Cached<Text = String> {
+pub struct Cached {
     pub seq: i64,
     pub status: ItemStatus,
     pub freshness: Freshness,
-    pub scope: Option<Text>,
-    pub body: Option<Text>,
+    pub scope: Option<String>,
+    pub body: Option<String>,
 }
 
-impl Cached<&str> {
-    pub fn into_owned(self) -> Cached {
-        let Cached { seq, status, freshness, scope, body } = self;
-        Cached { seq, status, freshness, scope: scope.map(Into::into), body: body.map(Into::into) }
-    }
+/// An item as the change feed gives it. Feeds are long, so this borrows its text and has only what they show.
+pub struct ChangedItem<'a> {
+    pub seq: i64,
+    pub key: &'a str,
+    pub status: ItemStatus,
+    pub scope: Option<&'a str>,
+    pub fetched_at: Time,
+    pub expires_at: Time,
+    pub body: Option<&'a str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +72,7 @@ impl Store {
     pub fn cached(&self, source: i64, key: &str) -> Result<Option<Cached>> {
         const SQL: &str = "SELECT seq, status, fetched_ms, expires_ms, request, scope, body, is_outdated FROM cache
                            WHERE source = ? AND key = ? AND NOT is_forgotten";
-        self.row(SQL, (source, key), |row| cached(row).map(Cached::into_owned))
+        self.row(SQL, (source, key), cached)
     }
 
     /// Gives the answers that these keys have, each with its key's place among them. Quickest when they are sorted.
@@ -77,7 +80,7 @@ impl Store {
         &self,
         source: i64,
         keys: impl Iterator<Item = &'a String>,
-        mut each: impl FnMut(usize, Cached<&str>) -> Result<()>,
+        mut each: impl FnMut(usize, Cached) -> Result<()>,
     ) -> Result<()> {
         let mut select = self.statement(&format!(
             "SELECT {COLUMNS}, keys.rowid - 1 FROM rarray(?) keys CROSS JOIN cache
@@ -91,16 +94,24 @@ impl Store {
     }
 
     /// Gives the items that changed after `seq`, in order, for as long as `each` asks for more.
-    pub fn changes(&self, source: i64, seq: i64, mut each: impl FnMut(&str, Cached<&str>) -> bool) -> Result<()> {
-        let sql = format!("SELECT {COLUMNS}, key FROM cache WHERE source = ? AND seq > ? ORDER BY seq");
-        let mut select = self.statement(&sql)?;
+    pub fn changes(&self, source: i64, seq: i64, mut each: impl FnMut(ChangedItem) -> bool) -> Result<()> {
+        let mut select = self.statement(
+            "SELECT seq, key, status, scope, fetched_ms, expires_ms, body FROM cache WHERE source = ? AND seq > ? ORDER BY seq",
+        )?;
         let mut rows = select.query((source, seq))?;
         while let Some(row) = rows.next()? {
-            if !each(row.get_ref(8)?.as_str().map_err(rusqlite::Error::from)?, cached(row)?) {
+            if !each(changed_item(row)?) {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// The key of the first item that changed after `seq`.
+    pub fn first_change(&self, source: i64, seq: i64) -> Result<Option<String>> {
+        self.row("SELECT key FROM answers WHERE source = ? AND seq > ? ORDER BY seq LIMIT 1", (source, seq), |row| {
+            row.get(0)
+        })
     }
 
     /// When and by which request a key was answered, and until when that is fresh, without reading its body.
@@ -127,14 +138,30 @@ impl Store {
     }
 }
 
-fn cached<'a>(row: &'a Row) -> rusqlite::Result<Cached<&'a str>> {
-    let status = match row.get(1)? {
-        0 => ItemStatus::Missing,
-        1 => ItemStatus::Found,
-        _ => ItemStatus::Gone,
-    };
+impl FromSql for ItemStatus {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<ItemStatus> {
+        Ok(match value.as_i64()? {
+            0 => ItemStatus::Missing,
+            1 => ItemStatus::Found,
+            _ => ItemStatus::Gone,
+        })
+    }
+}
+
+fn changed_item<'a>(row: &'a Row) -> rusqlite::Result<ChangedItem<'a>> {
+    Ok(ChangedItem {
+        seq: row.get(0)?,
+        key: row.get_ref(1)?.as_str()?,
+        status: row.get(2)?,
+        scope: row.get_ref(3)?.as_str_or_null()?,
+        fetched_at: row.get(4)?,
+        expires_at: row.get(5)?,
+        body: row.get_ref(6)?.as_str_or_null()?,
+    })
+}
+
+fn cached(row: &Row) -> rusqlite::Result<Cached> {
     let freshness =
         Freshness { fetched_at: row.get(2)?, expires_at: row.get(3)?, request: row.get(4)?, is_outdated: row.get(7)? };
-    let (scope, body) = (row.get_ref(5)?.as_str_or_null()?, row.get_ref(6)?.as_str_or_null()?);
-    Ok(Cached { seq: row.get(0)?, status, freshness, scope, body })
+    Ok(Cached { seq: row.get(0)?, status: row.get(1)?, freshness, scope: row.get(5)?, body: row.get(6)? })
 }

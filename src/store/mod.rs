@@ -45,7 +45,7 @@ use rusqlite::{CachedStatement, Connection, ErrorCode, OptionalExtension, Params
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use answers::{Cached, Freshness, ItemStatus, StoredValidator};
+pub use answers::{Cached, ChangedItem, Freshness, ItemStatus, StoredValidator};
 pub use cache::Fetched;
 pub use counts::{Spent, SpentSince};
 pub use demand::{LaneBacklog, Specimen};

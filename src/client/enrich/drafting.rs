@@ -103,7 +103,7 @@ impl Drafter<'_> {
                 && !(self.has_key_column && store.has_other_fields(self.source, key, fields)?)
             {
                 if start < CELLS_BYTES {
-                    self.cells.add_answer(answer.status, answer.body, &mut cells);
+                    self.cells.add_answer(answer.status, answer.body.as_deref(), &mut cells);
                 } else {
                     add_gap(key, &mut cells);
                 }

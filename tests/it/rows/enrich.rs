@@ -41,6 +41,30 @@ fn a_large_file_comes_back_as_it_was_and_a_kill_costs_only_what_was_in_flight() 
 }
 
 #[test]
+fn rows_keep_their_order_and_their_own_answers_however_many_and_large() {
+    for (rows, keys, padding) in [(70_000, 1009, 0), (40, 31, 200_000)] {
+        let scene = Scene::new("", SINGLE, answer);
+        let text = |key: usize| format!("of{key}{}", "x".repeat(padding));
+        scene.write(
+            "feed.csv",
+            String::from_iter(
+                ["id,text\n".into()].into_iter().chain((0..keys).map(|key| format!("{key},{}\n", text(key)))),
+            ),
+        );
+        scene.eke(&words("import things feed.csv")).ok();
+        let (mut input, mut expected) = ("row,id\n".to_owned(), "row,id,text,eke_status\n".to_owned());
+        for (row, key) in (0..rows).map(|row| (row, row * 17 % keys)) {
+            input += &format!("{row},{key}\n");
+            expected += &format!("{row},{key},{},found\n", text(key));
+        }
+        scene.write("rows.csv", input);
+        scene.eke(&words("enrich things rows.csv --column id --select text=$.text --output rows.csv")).ok();
+        assert!(scene.read("rows.csv") == expected, "{rows} rows");
+        assert_eq!(scene.vendor.count(), 0);
+    }
+}
+
+#[test]
 fn each_form_of_input_gives_the_same_form_of_output() {
     let scene = places();
     let utf16 = |text: &str| Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
