@@ -49,6 +49,11 @@ impl Completeness {
         false
     }
 
+    /// An answer has said that there is more.
+    pub fn note_cut(&mut self) {
+        self.has_cut = true;
+    }
+
     /// Batches that left now would all have to be asked for again, if the next answer does not settle the matter.
     pub fn is_in_question(&self) -> bool {
         self.caution > 0

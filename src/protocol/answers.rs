@@ -89,6 +89,7 @@ impl<'a> Asked<'a> {
         let denials = nulls.max(self.errors.iter().filter(|error| is_absence(error)).count());
         let unfound = matches.iter().filter(|matched| matched.is_none_or(Node::is_null)).count();
         let may_be_cut = !entries.is_empty() && denials < unfound;
+        let says_more = may_be_cut && says_more(self.response.json);
         let answer = |(key, matched): (&String, &Option<Node>)| match *matched {
             Some(node) if !node.is_null() => self.found(node, key).unwrap_or_else(|fault| self.unsure(&fault.reason)),
             _ if absentees.contains(key.as_str()) => Answer::Item(Item::missing(self.source)),
@@ -97,7 +98,7 @@ impl<'a> Asked<'a> {
                 match (own().find(|error| !error.is_not_found || error.is_deeper), &uncertainty) {
                     (Some(error), _) => self.unsure(&error.message),
                     (None, Some(uncertainty)) if own().next().is_none() => self.unsure(uncertainty),
-                    (None, _) if null.is_none() && may_be_cut => Answer::LeftOut,
+                    (None, _) if null.is_none() && may_be_cut => Answer::LeftOut { says_more },
                     (None, _) => Answer::Item(Item::missing(self.source)),
                 }
             }
@@ -132,6 +133,14 @@ impl<'a> Asked<'a> {
     fn unsure(&self, reason: &str) -> Answer {
         Answer::Unsure { reason: one_line(reason), alone: self.keys.len() == 1 }
     }
+}
+
+/// Whether a member such as `has_more` or `nextPageToken` is set.
+fn says_more(body: Node) -> bool {
+    body.named_values().any(|(name, value)| {
+        let name = name.text().to_ascii_lowercase().replace('_', "");
+        (name.starts_with("next") || ["hasmore", "truncated"].contains(&&*name)) && !complaint::is_blank(value)
+    })
 }
 
 fn concerns(error: &Error, node: Node) -> bool {

@@ -96,7 +96,10 @@ pub enum Answer {
     /// The stored item still holds.
     NotModified,
     /// A batch's answer holds other items and no word of this key. It is missing, unless the vendor cut the answer short.
-    LeftOut,
+    LeftOut {
+        /// The body speaks of a further page.
+        says_more: bool,
+    },
     /// The response settles nothing about this key. `alone` says that asking in smaller batches would not help.
     Unsure {
         reason: String,

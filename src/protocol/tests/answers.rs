@@ -246,6 +246,7 @@ fn a_body_that_is_an_error_answers_no_key() {
         for body in [
             "{'error':'busy'}",
             "{'Error':'busy'}",
+            "{'status':'error','message':'busy','d':null}",
             "{'error':{'id':'e1','message':'busy'}}",
             "{'errors':[{'message':'busy'}],'d':[]}",
             "{'ok':false,'d':{},'plan':'free'}",
@@ -263,6 +264,7 @@ fn an_item_is_an_item_whatever_else_it_holds() {
     for body in [
         "{'id':'a','error':'build failed'}",
         "{'name':'a','ok':false}",
+        "{'status':'error','branch':'main'}",
         "{'id':7,'branch':'main','errors':['lint']}",
         "{'n':1,'errors':[],'error':null,'ok':true}",
         "{'n':1,'error':{'code':0,'message':''}}",

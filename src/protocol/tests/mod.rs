@@ -108,7 +108,7 @@ fn answers(reply: &Reply) -> String {
     let words = answers.iter().map(|answer| match answer {
         Answer::Item(Item { is_found: true, body, .. }) => body.as_deref().unwrap(),
         Answer::Item(_) => "missing",
-        Answer::LeftOut => "left-out",
+        Answer::LeftOut { .. } => "left-out",
         Answer::NotModified => "same",
         Answer::Unsure { alone: true, .. } => "unsure-alone",
         Answer::Unsure { .. } => "unsure",

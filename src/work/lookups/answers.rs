@@ -23,7 +23,7 @@ pub fn store(turn: &mut Turn, source: usize, arrivals: &[Cow<Arrival>]) -> Resul
         for (key, answer) in flight.work.keys().iter().zip(answers) {
             let item = match answer {
                 Answer::Item(item) => Ok(Cow::Borrowed(item)),
-                Answer::LeftOut => Ok(Cow::Owned(Item::missing(&config))),
+                Answer::LeftOut { .. } => Ok(Cow::Owned(Item::missing(&config))),
                 Answer::NotModified => renewed(turn, arrival, key)?.ok_or((key, "304, with nothing cached", true)),
                 Answer::Unsure { reason, alone } => Err((key, reason.as_str(), *alone)),
             };

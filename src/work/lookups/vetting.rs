@@ -14,16 +14,20 @@ const MAY_BE_CUT: &str = "the answer left it out, and may have been cut short";
 pub fn vet(turn: &mut Turn, source: usize, arrival: &mut Cow<Arrival>) -> Result<()> {
     let answers = arrival.reply.answers();
     let (keys, memory) = (arrival.flight.work.keys(), &mut turn.state.sources[source].target.memory);
-    let is_left_out = |answer: &&Answer| **answer == Answer::LeftOut;
-    let left_out = answers.iter().filter(is_left_out).count();
+    let is_left_out = |answer: &Answer| matches!(answer, Answer::LeftOut { .. });
+    let left_out = answers.iter().filter(|answer| is_left_out(answer)).count();
 
-    let is_missing =
-        |answer: &Answer| matches!(answer, Answer::LeftOut | Answer::Item(Item { body: None, is_found: false, .. }));
+    let is_missing = |answer: &Answer| {
+        matches!(answer, Answer::LeftOut { .. } | Answer::Item(Item { body: None, is_found: false, .. }))
+    };
     let found = answers.iter().filter(|it| !is_missing(it) && !matches!(it, Answer::Unsure { .. })).count();
     let (has_found, is_empty) = (found > 0, answers.iter().all(is_missing));
     // An item that fits none of the keys shows neither that one of them exists, nor that none does.
     let recheck = if has_found || is_empty { memory.completeness.recheck(keys, has_found) } else { None };
-    let first_left_out = answers.iter().position(|answer| is_left_out(&answer)).map(|at| keys[at].as_str());
+    let first_left_out = answers.iter().position(is_left_out).map(|at| keys[at].as_str());
+    if answers.contains(&Answer::LeftOut { says_more: true }) {
+        memory.completeness.note_cut();
+    }
     // With none left out, the answer may be empty or in doubt, so only the items that it holds show its size.
     let is_whole =
         memory.completeness.is_whole(if left_out == 0 { found } else { keys.len() - left_out }, first_left_out);
@@ -41,7 +45,7 @@ pub fn vet(turn: &mut Turn, source: usize, arrival: &mut Cow<Arrival>) -> Result
     let is_believed = !is_empty || vet_account(turn, source, arrival)? && vet_source(turn, source, arrival)?;
     if let Some(Content::Answers(answers)) = (!is_whole || !is_believed).then(|| &mut arrival.to_mut().reply.content) {
         answers.retain(|_| is_believed);
-        for answer in answers.iter_mut().filter(|answer| **answer == Answer::LeftOut) {
+        for answer in answers.iter_mut().filter(|answer| is_left_out(answer)) {
             *answer = Answer::Unsure { reason: MAY_BE_CUT.into(), alone: false };
         }
     }

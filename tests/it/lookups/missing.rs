@@ -121,6 +121,17 @@ fn a_vendor_that_cuts_answers_at_varying_sizes_leaves_no_key_missing() {
 }
 
 #[test]
+fn an_answer_that_names_a_next_page_is_cut_though_a_larger_one_has_come() {
+    let scene = Scene::new("concurrency = 1", &format!("{BATCH}\nlookup.items = '$.data'"), |seen| {
+        let size = if seen.keys()[0] == "k0100" { 20 } else { 100 };
+        let items: Vec<_> = seen.keys().into_iter().take(size).map(|key| json!({ "id": key })).collect();
+        Reply::json(json!({ "data": items, "has_more": size == 20 }))
+    });
+    scene.enqueue(&keys(200)).once().ok();
+    assert_eq!(found(&scene), 200);
+}
+
+#[test]
 fn an_account_that_cannot_see_the_keys_is_held_and_its_answers_are_taken_back() {
     for source in [SINGLE, BATCH] {
         let scene = Scene::pooled(&["a", "b"], ("concurrency = 1\nbatch = 5", source), |seen| {
