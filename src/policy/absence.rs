@@ -58,6 +58,10 @@ impl Absence {
         std::mem::take(&mut self.run).lost > 0
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.run.suspensions > 0
+    }
+
     pub fn is_accepted(&self) -> bool {
         self.is_accepted
     }

@@ -72,7 +72,7 @@ impl Judge<'_> {
 
     /// For any outcome but a success. `outcome` and `error` may be those of one key in an answer.
     pub fn fail(&mut self, outcome: Outcome, error: &str, work: Fingerprints) -> Disposition {
-        let outcome = self.at_its_limits(outcome);
+        let outcome = self.in_effect(outcome);
         // Where a key has failed among others says nothing about where it fails alone.
         let evidence = &mut self.attempt.history.evidence;
         if self.attempt.lone_key.is_some() && evidence.since.is_none() {
@@ -150,12 +150,12 @@ impl Judge<'_> {
 
     /// Whether a key known to be good is at hand, and worth a request before the credential is blamed. It is not for one
     /// that has never worked and is refused for a single key.
-    fn wants_canary(&mut self) -> bool {
-        let Attempt { route, size, is_canary, .. } = self.attempt;
-        matches!(route, Route::Lookup(_))
+    fn wants_canary(&self) -> bool {
+        let Attempt { route, account, size, is_canary, .. } = self.attempt;
+        route.source().is_some()
             && !is_canary
-            && (size > 1 || self.account().memory.health.last_success > 0)
-            && self.health().is_some_and(|health| health.canary().is_some())
+            && (size > 1 || self.state.api(route).accounts[account].memory.health.last_success > 0)
+            && self.state.canary_source(route, account, self.now).is_some()
     }
 
     fn note_doubt(&mut self, outcome: Outcome, is_account_alone: bool) {

@@ -1,6 +1,6 @@
 //! Where a source's next lookup is looked for. While something is in doubt, work that is not in doubt goes first.
 
-use super::{Route, State};
+use super::{RequestId, Route, SourceState, State};
 use crate::budget::Admission;
 use crate::time::Time;
 
@@ -21,12 +21,12 @@ pub enum Pick {
 }
 
 impl State {
-    /// The request that must come before all others, to show whether missing answers were true or a credential is refused.
-    /// It is sent even when the queue is empty, if answers that are stored depend on it.
-    pub fn check(&self, source: usize, has_jobs: bool, now: Time) -> Option<Pick> {
+    /// The canary that must go before all else, to show whether missing answers were true or a credential is refused, and
+    /// the account to send it on. An account that is known to lack access is probed only if the source `has_jobs`.
+    pub fn check(&self, source: usize, has_jobs: bool, now: Time) -> Option<(String, Option<usize>)> {
         let (memory, route) = (&self.sources[source].target.memory, Route::Lookup(source));
         if let Some(key) = memory.absence.canary() {
-            return Some(Pick::Canary(vec![key.to_owned()], None));
+            return Some((key.to_owned(), None));
         }
         let accounts = &self.api(route).accounts;
         let can_send = |place: &usize| {
@@ -34,18 +34,33 @@ impl State {
             self.may_serve(route, *place) && !matches!(admission, Admission::Wait(_))
         };
         let suspects = memory.access.suspects().filter(|id| has_jobs || !memory.access.is_denied(*id));
-        let refused = accounts.troubled().filter(|place| has_jobs && accounts[*place].memory.health.awaits_canary());
+        let refused = accounts.troubled().filter(|place| {
+            accounts[*place].memory.health.awaits_canary() && self.canary_source(route, *place, now) == Some(source)
+        });
         let account = suspects.filter_map(|id| accounts.place_of(id)).chain(refused).find(can_send)?;
-        Some(Pick::Canary(vec![memory.health.canary()?.to_owned()], Some(account)))
+        Some((memory.health.canary()?.to_owned(), Some(account)))
+    }
+
+    /// Of the sources on a route's api, the one whose canary best shows whether this account's credential works. If
+    /// possible it is one that has not failed there, since a whole source may need other rights.
+    pub fn canary_source(&self, route: Route, account: usize, now: Time) -> Option<usize> {
+        let id = self.api(route).accounts[account].id;
+        let usable = self.sources.iter().enumerate().filter(|(place, SourceState { config, target })| {
+            config.api == self.api_of(route)
+                && config.lookup.is_some()
+                && self.may_serve(Route::Lookup(*place), account)
+                && target.memory.health.canary().is_some()
+                && target.holds.iter().all(|hold| hold.until <= now)
+        });
+        let has_failed = |source: &SourceState| source.target.memory.health.has_failed_throughout(id, RequestId::MAX);
+        usable.min_by_key(|(_, source)| has_failed(source)).map(|(place, _)| place)
     }
 
     /// The first of these that has work gives the next request.
-    pub fn picks(&self, source: usize, now: Time) -> Vec<Pick> {
+    pub fn picks(&self, source: usize) -> Vec<Pick> {
         let (memory, route) = (&self.sources[source].target.memory, Route::Lookup(source));
         let (health, api) = (&memory.health, &self.api(route).target.memory);
-        if let Some(check) = self.check(source, true, now) {
-            return vec![check];
-        }
+
         if let Some(key) = health.canary().filter(|_| health.is_last_chance()) {
             return vec![Pick::Canary(vec![key.to_owned()], None)];
         }

@@ -7,8 +7,8 @@ use crate::policy::sizing::MOST_TIMEOUT_FACTOR;
 use crate::policy::{Attempt, Route, SourceHealth};
 
 impl Judge<'_> {
-    /// A request that cannot be made smaller, or be given more time, has simply failed.
-    pub(super) fn at_its_limits(&mut self, outcome: Outcome) -> Outcome {
+    /// What an outcome comes to. A request that cannot be made smaller, or be given more time, has simply failed.
+    pub(super) fn in_effect(&mut self, outcome: Outcome) -> Outcome {
         let Attempt { route, size, timeout_factor, .. } = self.attempt;
         let has_more_time = outcome == Outcome::Timeout && timeout_factor < MOST_TIMEOUT_FACTOR;
         match outcome {
@@ -19,8 +19,19 @@ impl Judge<'_> {
                 if is_outage { Outcome::ServerError } else { Outcome::Rejected }
             }
             Outcome::Lost => Outcome::ServerError,
+            Outcome::Unauthorized if self.is_only_source_refused() => Outcome::Rejected,
             outcome => outcome,
         }
+    }
+
+    /// The account has done other work since this source's lookups began to fail on it, so its credential is good.
+    fn is_only_source_refused(&self) -> bool {
+        let Route::Lookup(source) = self.attempt.route else { return false };
+        let account = &self.state.api(self.attempt.route).accounts[self.attempt.account];
+        let health = &self.state.sources[source].target.memory.health;
+        !self.reply.is_ruled
+            && !self.attempt.is_renewed
+            && health.has_failed_throughout(account.id, account.memory.health.last_success)
     }
 
     pub(super) fn facts(&self, outcome: Outcome, work: &[u32]) -> Facts {

@@ -57,15 +57,19 @@ impl Batcher {
 
     pub fn offer(&mut self, turn: &mut Turn, turn_number: u64, is_waited: bool) -> Result<Offer> {
         self.share = None;
+        let id = turn.source_id(self.source);
+        let has_jobs = self.read_in == Some(turn_number) || turn.tx.has_jobs(id)?;
+        if let Some((key, account)) = turn.state.check(self.source, has_jobs, turn.now) {
+            return self.offer_canary(turn, vec![key], account);
+        }
+        if !has_jobs {
+            return Ok(Offer::NEVER);
+        }
         if self.read_in != Some(turn_number) {
-            let id = turn.source_id(self.source);
-            if !turn.tx.has_jobs(id)? && turn.state.check(self.source, false, turn.now).is_none() {
-                return Ok(Offer::NEVER);
-            }
             self.has_failures = turn.tx.has_failures(id)?;
             (self.picker, self.read_in) = (Picker::new(ranking(turn, self.source)), Some(turn_number));
         }
-        for pick in turn.state.picks(self.source, turn.now) {
+        for pick in turn.state.picks(self.source) {
             if let Some(offer) = self.pick(turn, pick, is_waited)? {
                 return Ok(offer);
             }
@@ -101,13 +105,7 @@ impl Batcher {
         let mut jobs = match pick {
             // With a worker, the route's background work sends it, once that has nothing better.
             Pick::Canary(_, Some(_)) if is_waited && !turn.terms.is_stand_in => return Ok(None),
-            Pick::Canary(keys, _) if keys.iter().any(|key| self.busy.has(key)) => return Ok(Some(Offer::NEVER)),
-            Pick::Canary(keys, preferred_account) => {
-                self.occupy(&keys);
-                let size = keys.len();
-                let work = Work::new(route, Purpose::Canary, ask(turn, self.source, keys, None)?, size);
-                return Ok(Some(Offer::Work(Box::new(Work { preferred_account, ..work }))));
-            }
+            Pick::Canary(keys, account) => return self.offer_canary(turn, keys, account).map(Some),
             Pick::Lanes(limit) => {
                 let batch = self.fill(turn, limit, is_waited)?;
                 return self.offer_batch(turn, batch, is_waited);
@@ -127,6 +125,16 @@ impl Batcher {
         jobs.sort_by(|a, b| a.key.cmp(&b.key));
         jobs.iter().for_each(|job| self.busy.add(&job.key));
         self.offer_batch(turn, Batch { jobs, is_full: true, ..Batch::default() }, is_waited)
+    }
+
+    fn offer_canary(&mut self, turn: &Turn, keys: Vec<String>, preferred_account: Option<usize>) -> Result<Offer> {
+        if keys.iter().any(|key| self.busy.has(key)) {
+            return Ok(Offer::NEVER);
+        }
+        self.occupy(&keys);
+        let size = keys.len();
+        let work = Work::new(Route::Lookup(self.source), Purpose::Canary, ask(turn, self.source, keys, None)?, size);
+        Ok(Offer::Work(Box::new(Work { preferred_account, ..work })))
     }
 
     /// Takes the jobs that someone waits for, then fills up by rank. Drops those that must not be sent.

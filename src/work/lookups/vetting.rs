@@ -34,8 +34,13 @@ pub fn vet(turn: &mut Turn, source: usize, arrival: &mut Cow<Arrival>) -> Result
     if has_found {
         memory.access.found(arrival.flight.entry.account, arrival.flight.entry.id);
     }
+    let was_suspended = memory.absence.is_suspended();
     if has_found && memory.absence.found(arrival.flight.entry.id) {
         turn.tx.drop_displaced(turn.source_id(source))?;
+    }
+    let target = &mut turn.state.sources[source].target;
+    if was_suspended && !target.memory.absence.is_suspended() {
+        target.holds.lift(|hold| hold.kind == HoldKind::Suspended);
     }
     match recheck {
         Some(Recheck::Cap(cap)) => turn.state.track_mut(Route::Lookup(source)).sizing.limit_to(Some(cap)),

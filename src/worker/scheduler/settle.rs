@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::Mode;
 use crate::budget::Charge;
 use crate::config::Outcome;
-use crate::policy::Disposition;
+use crate::policy::{Disposition, Route};
 use crate::protocol::{Basis, Bill, Content, Reply};
 use crate::store::{Result, Settlement};
 use crate::time::Time;
@@ -90,6 +90,9 @@ fn judge_unanswered(turn: &mut Turn, arrival: &Arrival, error: &str) -> Result<R
         _ => {
             let disposition = turn.judge(arrival).fail(reply.outcome, error, work.fingerprints());
             turn.state.api_mut(work.route).share_quota(flight.account);
+            if turn.state.api(work.route).accounts[flight.account].memory.health.awaits_canary() {
+                turn.announced.extend(turn.state.canary_source(work.route, flight.account, now).map(Route::Lookup));
+            }
             disposition
         }
     })

@@ -103,3 +103,23 @@ fn several_batches_that_each_hold_a_key_with_a_401_hold_no_account_and_cost_few_
         assert!(scene.vendor.count() < 130, "{:?}", scene.sizes());
     }
 }
+
+#[test]
+fn a_source_that_needs_other_rights_is_suspended_and_holds_no_account() {
+    for has_other_work in [true, false] {
+        let sources = format!("{SINGLE}\n[source.premium]\napi = 'x'\nlookup.path = '/premium/{{key}}'");
+        let scene = Scene::pooled(&["me"], ("", &sources), |seen| match seen.path.starts_with("/premium") {
+            true => Reply::status(402),
+            false => answer(seen),
+        });
+        scene.get(&["first"]).ok();
+        scene.write("keys", keys(100).join("\n"));
+        scene.eke(&["enqueue", "premium", "--file", "keys"]).ok();
+        if has_other_work {
+            scene.enqueue(&keys(100));
+        }
+        scene.once().exits(1);
+        assert_eq!(scene.rows("SELECT target, kind FROM holds"), json!([["premium", "suspended"]]), "{has_other_work}");
+        assert_eq!((scene.count("items"), scene.count("failures")), (if has_other_work { 101 } else { 1 }, 0));
+    }
+}

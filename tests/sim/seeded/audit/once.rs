@@ -16,6 +16,8 @@ pub struct Once {
     passes: BTreeMap<(Option<i64>, Option<Slice>), usize>,
     /// Sources with a failure or a missing key, and no key found by a request recorded after it: the last before it.
     in_doubt: BTreeMap<usize, i64>,
+    /// Likewise for accounts with a 401 and no success after it. A key of any source may be asked for on them.
+    refused: BTreeMap<usize, i64>,
     last_recorded: i64,
 }
 
@@ -58,7 +60,8 @@ impl Once {
             let key = self.keys.entry(name).or_default();
             let is_stale = key.fresh_until.is_some_and(|end| end.millis() <= turn.clock.millis());
             let is_refresh = terms.refresh.is_some() && key.has_been_asked && is_stale;
-            let is_canary = keys.len() == 1 && key.fresh_until.is_some() && self.in_doubt.contains_key(source);
+            let is_in_doubt = self.in_doubt.contains_key(source) || !self.refused.is_empty();
+            let is_canary = keys.len() == 1 && key.fresh_until.is_some() && is_in_doubt;
             key.is_wanted |= !is_canary && std::mem::take(&mut key.may_measure);
             let has_cause = key.is_wanted || is_refresh || is_canary || *is_redirected;
             promise!(2, has_cause, "request {id} for {keys:?} fetches {name:?}, which is fresh or was not asked for");
@@ -84,6 +87,8 @@ impl Once {
         self.landed(ticket);
         let Some((source, sale)) = ticket.order.source().zip(heard) else { return };
         let served = &sale.served;
+        self.refused.retain(|account, last| *account != ticket.account || ticket.id <= *last || !served.is_success);
+        self.refused.extend((served.status == 401).then_some((ticket.account, self.last_recorded)));
         match sale.order {
             // A first page that an outage had shrunk to one item is not allowed to fix the size of a pass.
             Order::Page { from: 0, size: 1, .. } => {}

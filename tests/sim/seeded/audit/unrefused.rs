@@ -29,6 +29,8 @@ pub struct Unrefused {
     throttled: Vec<(Sale, Time)>,
     /// By account: what it last settled if that got a 401, the last request recorded by then, and whether a canary is due.
     unauthorized: Vec<(Option<Order>, i64, bool)>,
+    /// By account and source, if its last lookup failed: whether other work has succeeded on that account since.
+    failing_lookups: BTreeMap<(usize, usize), bool>,
     last_recorded: i64,
     /// The price that the vendor last reported for each kind of request.
     prices: BTreeMap<Wares, f64>,
@@ -63,6 +65,7 @@ impl Unrefused {
             bucket_full_at: Time::EPOCH,
             throttled: Vec::new(),
             unauthorized: vec![(None, 0, false); scenario.accounts],
+            failing_lookups: BTreeMap::new(),
             last_recorded: 0,
             prices: BTreeMap::new(),
             quotes: BTreeMap::new(),
@@ -123,6 +126,7 @@ impl Unrefused {
             let price = self.prices.entry(wares(&sale.order)).or_insert(1.0);
             *price = if sale.served.is_success { cost } else { price.min(cost) };
         }
+        self.note_lookups(ticket, heard);
         if let Some(lie) = heard.filter(|sale| sale.fault == Some(Fault::Lie)) {
             (self.is_in_sight[lie.account], self.closed_until[lie.account]) = (false, Time::EPOCH);
             return self.flying.retain(|_, account| *account != lie.account);
@@ -141,18 +145,29 @@ impl Unrefused {
     }
 
     /// After `settled`. Two 401s in a row for different work, each sent with all earlier answers known, show that the
-    /// account is at fault. If the second was for keys, a third must confirm it.
+    /// account is at fault. Unless the second was a call, a third must confirm it.
     ///
     /// `refused` is this request's sale, if it got a 401 that has not been put down to its work.
     pub(super) fn note_credential(&mut self, Ticket { id, account, .. }: &Ticket, refused: Option<&Sale>) {
         let (earlier, last_recorded, was_canary_due) = &self.unauthorized[*account];
-        let refused = refused.filter(|_| id > last_recorded);
+        // Where the account does other work meanwhile, the source is at fault.
+        let is_source_blamed = |source| self.failing_lookups.get(&(*account, source)) == Some(&true);
+        let refused = refused.filter(|sale| id > last_recorded && !sale.order.source().is_some_and(is_source_blamed));
         let is_second = earlier.as_ref().zip(refused).is_some_and(|(order, sale)| order.differs_from(&sale.order));
-        let is_canary_due = is_second && refused.is_some_and(|sale| matches!(sale.order, Order::Keys { .. }));
+        let is_canary_due = is_second && refused.is_some_and(|sale| sale.order.source().is_some());
         if let Some(sale) = refused.filter(|_| *was_canary_due || is_second && !is_canary_due) {
             self.closed_until[*account] = self.closed_until[*account].max(sale.at + MINUTE);
         }
         self.unauthorized[*account] = (refused.map(|sale| sale.order.clone()), self.last_recorded, is_canary_due);
+    }
+
+    fn note_lookups(&mut self, Ticket { account, order, .. }: &Ticket, heard: Option<&Sale>) {
+        let is_success = heard.is_some_and(|sale| sale.served.is_success || sale.served.status == 404);
+        self.failing_lookups.iter_mut().for_each(|((on, _), has_worked)| *has_worked |= on == account && is_success);
+        if let Order::Keys { source, .. } = *order {
+            self.failing_lookups.entry((*account, source)).or_default();
+            self.failing_lookups.retain(|failing, _| *failing != (*account, source) || !is_success);
+        }
     }
 
     fn check_rate(&mut self, scenario: &Scenario, id: i64, now: Time) {
