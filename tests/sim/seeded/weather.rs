@@ -86,7 +86,8 @@ impl Weather {
 
     pub fn begin_spell(&mut self, rng: &mut Rng, accounts: usize, now: Time) {
         self.spell = rng.choice(&self.faults).map(|&fault| {
-            let is_personal = matches!(fault, Fault::Throttle(_) | Fault::Broken(_));
+            let is_personal =
+                matches!(fault, Fault::Throttle(_) | Fault::Broken(_)) || fault == Fault::Vanish && rng.bool();
             (fault, is_personal.then(|| rng.usize(..accounts)), now + span(rng, 0.1, 600.0))
         });
     }

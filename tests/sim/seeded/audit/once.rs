@@ -18,6 +18,8 @@ pub struct Once {
     in_doubt: BTreeMap<usize, i64>,
     /// Likewise for accounts with a 401 and no success after it. A key of any source may be asked for on them.
     refused: BTreeMap<usize, i64>,
+    /// By account and source: how many answers in a row have found nothing.
+    empty_answers: BTreeMap<(usize, usize), usize>,
     last_recorded: i64,
 }
 
@@ -51,16 +53,17 @@ impl Once {
         self.keys.values_mut().for_each(|key| key.fresh_until = key.fresh_until.and(Some(Time::EPOCH)));
     }
 
-    pub(super) fn recorded(&mut self, turn: &Turn, Ticket { id, order, .. }: &Ticket) {
+    pub(super) fn recorded(&mut self, turn: &Turn, Ticket { id, account, order, .. }: &Ticket) {
         self.last_recorded = *id;
         let Order::Keys { source, keys, is_redirected, .. } = order else { return };
         let terms = &turn.scenario.sources[*source];
         promise!(2, keys.len() <= terms.batch, "request {id} has {} keys", keys.len());
+        let is_in_doubt =
+            self.in_doubt.contains_key(source) || !self.refused.is_empty() || self.may_lack_access(*account, *source);
         for name in order.keys() {
             let key = self.keys.entry(name).or_default();
             let is_stale = key.fresh_until.is_some_and(|end| end.millis() <= turn.clock.millis());
             let is_refresh = terms.refresh.is_some() && key.has_been_asked && is_stale;
-            let is_in_doubt = self.in_doubt.contains_key(source) || !self.refused.is_empty();
             let is_canary = keys.len() == 1 && key.fresh_until.is_some() && is_in_doubt;
             key.is_wanted |= !is_canary && std::mem::take(&mut key.may_measure);
             let has_cause = key.is_wanted || is_refresh || is_canary || *is_redirected;
@@ -77,6 +80,10 @@ impl Once {
         promise!(2, !self.passes.keys().any(is_past), "request {} goes back to the slice {slice:?}", ticket.id);
         let reached = *self.passes.entry((ticket.pass, slice)).or_default();
         promise!(2, from >= reached, "request {} goes back to item {from} from {reached}", ticket.id);
+    }
+
+    fn may_lack_access(&self, account: usize, source: usize) -> bool {
+        self.empty_answers.get(&(account, source)).is_some_and(|count| *count >= 4)
     }
 
     pub(super) fn landed(&mut self, ticket: &Ticket) {
@@ -118,6 +125,20 @@ impl Once {
             let is_for_later = key.due > turn.clock && (key.forced_after > 0 || key.due >= end);
             key.is_wanted &= ticket.id <= key.forced_after || is_for_later;
             key.is_missing = word.item.is_none();
+        }
+        if matches!(sale.order, Order::Keys { .. }) && !served.words.is_empty() {
+            let count = self.empty_answers.entry((ticket.account, source)).or_default();
+            *count = if served.words.iter().any(|word| word.item.is_some() && word.is_plain) { 0 } else { *count + 1 };
+        }
+        // What an account without access has called missing is taken back, or is not stored at all.
+        if self.may_lack_access(ticket.account, source) {
+            let keys = self.keys.range_mut((source, 0)..(source + 1, 0));
+            let is_doubted = |name| {
+                cache
+                    .get(name)
+                    .is_none_or(|cached| cached.request < ticket.id && ticket.order.keys().any(|key| key == *name))
+            };
+            keys.for_each(|(name, key)| key.is_wanted |= key.is_missing && is_doubted(name));
         }
         // A suspension takes back the missing answers that led to it.
         if !served.words.is_empty() && turn.is_suspended(source) {
