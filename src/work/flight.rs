@@ -15,9 +15,6 @@ use crate::protocol::{self, Ask, Fields, Item, Reply, Request};
 use crate::store::{Entry, Fetched};
 use crate::time::Time;
 
-/// By then a key's back-off has grown to an hour.
-const FAILURES_TO_GO_LAST: u32 = 12;
-
 /// What a request is for. It outlives the request when that is redirected.
 #[derive(Clone, Debug)]
 pub struct Work {
@@ -112,12 +109,12 @@ impl Work {
             preferred: self.preferred_account,
             avoided: evidence.account.filter(|_| !evidence.is_on_several_accounts),
             has_failed: retries > 0 && !evidence.is_not_ready,
-            is_last_in_line: retries >= FAILURES_TO_GO_LAST && !self.keys().is_empty(),
             redirected: self.redirect.as_ref().map(|redirect| redirect.account),
             partition: self.partition,
             accounts: self.errand.as_ref().and_then(|errand| errand.accounts.as_deref()),
             is_impatient: self.errand.as_ref().is_some_and(|errand| errand.is_impatient),
             uses_reserve: self.entitlement().is_some_and(|entitlement| entitlement.uses_reserve),
+            ..Placement::default()
         }
     }
 

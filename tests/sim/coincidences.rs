@@ -295,3 +295,20 @@ fn a_key_that_fails_on_an_account_that_is_held_for_it_calls_for_no_canary() {
     driver.run_for(MINUTE);
     assert_eq!(log.keys()[before..], ["probe", "probe"]);
 }
+
+#[test]
+fn a_key_that_keeps_failing_leaves_room_only_while_nothing_succeeds() {
+    for (others, requests) in [(&[][..], 15), (&["good"], 16)] {
+        let log = Log::default();
+        let toml =
+            toml("reserve = '0%'\nwindow.w = { limit = 16, length = '1d' }", "batch = 1") + "\ndownload.path = '/all'";
+        let mut driver = Driver::new(&toml, log.vendor(|seen, _| if seen.keys == "bad" { 500 } else { 200 }));
+        enqueue(&mut driver, &["bad"], Enqueue::default());
+        while log.keys().len() < 14 {
+            driver.run_for(MINUTE);
+        }
+        enqueue(&mut driver, others, Enqueue::default());
+        driver.run_for(HOUR * 4);
+        assert_eq!(log.keys().len(), requests);
+    }
+}

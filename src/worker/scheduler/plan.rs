@@ -9,7 +9,7 @@ use super::traffic::TrafficStats;
 use super::{Mode, ONCE_WAIT};
 use crate::budget::{Hold, LONGEST_SAVING, Wait};
 use crate::config::Config;
-use crate::policy::{ApiState, Delay, Disposition, History, Permit, Route};
+use crate::policy::{ApiState, Delay, Disposition, History, Permit, Placement, Route};
 use crate::protocol::{method_name, partition};
 use crate::store::{Entry, Result};
 use crate::time::{SECOND, Time};
@@ -17,6 +17,8 @@ use crate::work::{Failure, Flight, Kinds, Offer, Turn, Work};
 
 /// A request is chosen only when its slot is this near, so that a hot key or a new hold can still change the choice.
 pub const LOOKAHEAD: Duration = Duration::from_millis(50);
+/// By then a key's back-off has grown to an hour.
+const FAILURES_TO_GO_LAST: u32 = 12;
 
 pub struct Planner<'a, 'tx> {
     pub turn: &'a mut Turn<'tx>,
@@ -138,13 +140,21 @@ impl Planner<'_, '_> {
         if let bytes @ 1.. = work.fields_bytes() {
             self.turn.state.track_mut(work.route).estimate.expect_bytes(bytes);
         }
-        self.turn.state.permit(work.route, work.priced_size(), work.placement(), self.turn.now)
+        // Only a key that is hopeless is picked after the others, and so holds none of them up.
+        let is_last_in_line =
+            work.history.retries >= FAILURES_TO_GO_LAST && !work.keys().is_empty() && self.is_hopeless(work);
+        let placement = Placement { is_last_in_line, ..work.placement() };
+        self.turn.state.permit(work.route, work.priced_size(), placement, self.turn.now)
+    }
+
+    fn is_hopeless(&self, work: &Work) -> bool {
+        work.history.is_hopeless(self.turn.state.track(work.route).last_success)
     }
 
     /// A contender shares the wait of one whose turn comes first, and that is saving up for a dearer request.
     fn give_way(&self, place: usize, work: &Work) -> Result<(), Delay> {
         let (state, now) = (&self.turn.state, self.turn.now);
-        let is_hopeless = work.history.is_hopeless(state.track(work.route).last_success);
+        let is_hopeless = self.is_hopeless(work);
         let savers = self.queue.savers_before(place, now);
         let savers = savers.filter(|saver| is_hopeless || saver.rest.until <= now + LONGEST_SAVING);
         let mut savers = savers.filter(|saver| state.competes(work.route, saver.route));

@@ -12,6 +12,8 @@ use crate::seeded::weather::Fault;
 pub struct Blamed {
     /// When each key was last given up.
     failures: BTreeMap<Key, String>,
+    /// Given up once and not answered since, so that one more rejection is enough.
+    convicted: BTreeSet<Key>,
     /// The account and time of each request in which a key has failed alone.
     alone: BTreeMap<Key, Vec<(usize, Time)>>,
     /// When each key first failed, alone or not.
@@ -34,6 +36,7 @@ impl Blamed {
         if is_heard && is_answer {
             let last = self.last_success.entry(ticket.account).or_default();
             *last = sale.at.max(*last);
+            ticket.order.keys().for_each(|key| _ = self.convicted.remove(&key));
             return;
         }
         self.troubled.insert(ticket.account);
@@ -53,7 +56,8 @@ impl Blamed {
     pub(super) fn check_failures(&mut self, turn: &Turn, failures: BTreeMap<Key, String>, paused: &BTreeSet<String>) {
         for (key, _) in failures.iter().filter(|(key, at)| self.failures.get(key) != Some(at)) {
             let is_apart = |first: Time, last: Time, span| self.has_clock_stepped || last >= first + span;
-            if self.not_ready.get(key).is_some_and(|since| is_apart(*since, turn.now, HOUR)) {
+            let is_relapse = !self.convicted.insert(*key);
+            if is_relapse || self.not_ready.get(key).is_some_and(|since| is_apart(*since, turn.now, HOUR)) {
                 continue;
             }
             let all = self.alone.get(key).map_or(&[][..], Vec::as_slice);
