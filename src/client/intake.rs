@@ -1,7 +1,7 @@
 //! Puts keys into the queue, and feeds into the cache. Input is read to its end first, so a bad line changes nothing.
 
 use std::borrow::Cow;
-use std::panic::resume_unwind;
+
 use std::path::Path;
 use std::{io, thread};
 
@@ -16,7 +16,7 @@ use crate::worker::Lock;
 
 /// Rows in one transaction: few enough that a worker keeps its rate, or with no worker enough that commits cost little.
 const ROWS_BESIDE_A_WORKER: usize = 5_000;
-const ROWS_ALONE: usize = 100_000;
+const ROWS_ALONE: usize = 20_000;
 
 const KEYLESS: &str =
     "it has no id at the path that the source's `key` gives; add one, or name the id's column with --column";
@@ -160,55 +160,44 @@ impl Client {
             self.store.tune_for_bulk()?;
         }
         let force = if is_forced { Force::Anew } else { Force::No };
-        for chunk in keys.chunks(self, &source)? {
-            let (source, chunk, caller) = (source.id, chunk?, self.caller.clone());
+        read_ahead(keys.chunks(self, &source)?, |chunk| {
+            let (source, caller) = (source.id, self.caller.clone());
             self.post(move |tx| {
                 chunk.iter().try_for_each(|asked| tx.set_fields(source, &asked.key, &asked.fields))?;
                 let keys = chunk.into_iter().map(|asked| (asked.key, asked.weight)).collect();
                 tx.enqueue(source, keys, Enqueue { force, due, waited_until: None, caller: caller.as_deref() }, now)
-            })?;
-        }
+            })
+        })?;
         Ok(count)
     }
 
     /// Returns how many rows the feed had. Of two with one key, the later wins.
     pub fn import(&self, source: &str, Feed(mut spool): Feed) -> Result<u64> {
         let (source, count) = (self.source(source)?, spool.len());
-        let (store, config, rows_at_once) = (&self.store, &source.config, self.rows_at_once());
-        store.tune_for_bulk()?;
-        let (sender, chunks) = crossbeam_channel::bounded(0);
-        thread::scope(|scope| {
-            // The next chunk is merged and classed while this one is written.
-            let reader = scope.spawn(move || -> io::Result<()> {
-                for chunk in spool.chunks(rows_at_once)? {
-                    let items = chunk?.into_iter().map(|(key, body)| (key, item_of(config, &body)));
-                    if sender.send(items.collect::<Vec<_>>()).is_err() {
-                        break;
-                    }
-                }
-                Ok(())
-            });
-            for chunk in chunks {
-                self.submit(|tx| {
-                    let (request, now) = (tx.next_request_id()?, Time::now());
-                    let fetched = chunk.iter().map(|(key, item)| Fetched {
-                        account: None,
-                        key,
-                        item: Cow::Borrowed(item),
-                        request,
-                        origin: config.lookup_origin(),
-                        scope: None,
-                    });
-                    tx.cache(source.id, config, &fetched.collect::<Vec<_>>(), now)?;
-                    let occasion = Occasion::new(request, self.caller.clone());
-                    let keys = chunk.iter().map(|(key, _)| key);
-                    Family::new(tx, &self.config, now).stored(source.place, keys, &occasion)?;
-                    tx.tally(source.id, "imported", chunk.len() as f64, now)
-                })?;
-            }
-            reader.join().unwrap_or_else(|panic| resume_unwind(panic))?;
-            Ok(count)
-        })
+        let config = &source.config;
+        self.store.tune_for_bulk()?;
+        let classed = |rows: Vec<(String, String)>| {
+            Vec::from_iter(rows.into_iter().map(|(key, body)| (key, item_of(config, &body))))
+        };
+        read_ahead(spool.chunks(self.rows_at_once())?.map(|rows| rows.map(classed)), |chunk| {
+            Ok(self.submit(|tx| {
+                let (request, now) = (tx.next_request_id()?, Time::now());
+                let fetched = chunk.iter().map(|(key, item)| Fetched {
+                    account: None,
+                    key,
+                    item: Cow::Borrowed(item),
+                    request,
+                    origin: config.lookup_origin(),
+                    scope: None,
+                });
+                tx.cache(source.id, config, &fetched.collect::<Vec<_>>(), now)?;
+                let occasion = Occasion::new(request, self.caller.clone());
+                let keys = chunk.iter().map(|(key, _)| key);
+                Family::new(tx, &self.config, now).stored(source.place, keys, &occasion)?;
+                tx.tally(source.id, "imported", chunk.len() as f64, now)
+            })?)
+        })?;
+        Ok(count)
     }
 
     pub(super) fn rows_at_once(&self) -> usize {
@@ -234,4 +223,16 @@ fn members(source: &Source) -> Vec<Member<'_>> {
         (&condition.reader, matches!(condition.test, Test::AtLeast(_) | Test::Below(_)))
     });
     keys.chain(classes).filter_map(|(reader, is_number)| Some(Member { name: member(reader)?, is_number })).collect()
+}
+
+/// Writes each chunk while another thread makes the next.
+fn read_ahead<T: Send>(
+    mut chunks: impl Iterator<Item = io::Result<T>> + Send,
+    mut write: impl FnMut(T) -> Result<()>,
+) -> Result<()> {
+    let (sender, ready) = crossbeam_channel::bounded(0);
+    thread::scope(|scope| {
+        scope.spawn(move || chunks.try_for_each(|chunk| sender.send(chunk).ok()));
+        ready.into_iter().try_for_each(|chunk| write(chunk?))
+    })
 }

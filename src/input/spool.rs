@@ -3,14 +3,15 @@
 //! Rows are sorted in runs, which are then merged. All runs share one file, so their number meets no limit on open
 //! files. That file has no name, and stays in memory while it is small.
 
-use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
-use std::rc::Rc;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use tempfile::SpooledTempFile;
 
@@ -100,7 +101,7 @@ impl<P: Payload> Spool<P> {
         self.end_run()?;
         (self.rows, self.index) = Default::default();
         let buffer = (self.run_bytes / self.runs.len()).clamp(1 << 10, 64 << 10);
-        let file = Rc::new(RefCell::new(&mut self.file));
+        let file = Arc::new(Mutex::new(&mut self.file));
         let run = |range| Run(BufReader::with_capacity(buffer, Section { file: file.clone(), range }));
         let mut merge = Merge::new(self.runs.iter().cloned().map(run).collect())?;
         Ok(std::iter::from_fn(move || merge.chunk(max_rows.max(1)).transpose()))
@@ -202,13 +203,13 @@ impl Run<'_> {
 
 /// What is still unread of one run in the shared file.
 struct Section<'a> {
-    file: Rc<RefCell<&'a mut SpooledTempFile>>,
+    file: Arc<Mutex<&'a mut SpooledTempFile>>,
     range: Range<u64>,
 }
 
 impl Read for Section<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = self.file.borrow_mut();
+        let mut file = self.file.lock();
         file.seek(SeekFrom::Start(self.range.start))?;
         let read = (&mut **file).take(self.range.end - self.range.start).read(buffer)?;
         self.range.start += read as u64;

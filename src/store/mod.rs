@@ -6,6 +6,7 @@
 mod answers;
 mod batch;
 mod cache;
+mod checkpointer;
 mod counts;
 mod demand;
 mod displaced;
@@ -37,6 +38,7 @@ mod tallies;
 mod targets;
 mod upkeep;
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -102,6 +104,8 @@ impl StoreError {
 }
 
 pub struct Store {
+    /// Only on a connection that writes much. It comes first, so that it is dropped first.
+    checkpointer: RefCell<Option<checkpointer::Checkpointer>>,
     connection: Connection,
     path: PathBuf,
 }
@@ -135,7 +139,11 @@ impl Store {
 
     /// Runs `work` in one transaction that holds the write lock throughout, and is on disk when this returns.
     pub fn write<T, E: From<StoreError>>(&self, work: impl FnOnce(&Tx) -> Result<T, E>) -> Result<T, E> {
-        self.transaction("BEGIN IMMEDIATE", work)
+        let value = self.transaction("BEGIN IMMEDIATE", work)?;
+        if let Some(checkpointer) = &mut *self.checkpointer.borrow_mut() {
+            checkpointer.note_commit(self);
+        }
+        Ok(value)
     }
 
     /// Runs `work` on one snapshot.

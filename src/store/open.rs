@@ -72,8 +72,9 @@ impl Store {
         self.tune_for_bulk()
     }
 
-    /// Enlarges the page cache, so that a large transaction stays in memory until it commits, and makes checkpoints few.
+    /// Enlarges the page cache, so that a large transaction stays in memory until it commits, and moves checkpoints aside.
     pub fn tune_for_bulk(&self) -> Result<()> {
+        self.checkpointer.borrow_mut().get_or_insert_default();
         Ok(self.connection.execute_batch("PRAGMA cache_size = -16000; PRAGMA wal_autocheckpoint = 4000")?)
     }
 
@@ -92,7 +93,7 @@ impl Store {
         // Without this, SQLite plans a statement anew at each run if a bound value could sway the plan, as a range's does.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         rusqlite::vtab::array::load_module(&connection)?;
-        let store = Store { connection, path: path.to_owned() };
+        let store = Store { checkpointer: None.into(), connection, path: path.to_owned() };
         // Closing a file that is refused must not fold its WAL into it.
         let keep_wal = |keep| store.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, keep);
         keep_wal(store.wal_bytes() > 0)?;

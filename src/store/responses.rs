@@ -56,7 +56,7 @@ impl Responses {
         // SQLite would make it world-readable.
         let made = OpenOptions::new().append(true).create(true).mode(0o600).open(path).map(drop);
         made.map_err(|error| unusable(format!("cannot be opened: {error}")))?;
-        let store = Store { connection: Connection::open(path)?, path: path.to_owned() };
+        let store = Store { checkpointer: None.into(), connection: Connection::open(path)?, path: path.to_owned() };
         store.connection.execute_batch(
             "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON;
              PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144",

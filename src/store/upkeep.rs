@@ -81,12 +81,12 @@ impl Store {
     }
 
     /// How many pages of the WAL are not in the database's file yet.
-    pub fn pages_to_checkpoint(&self) -> Result<i64> {
+    pub(super) fn pages_to_checkpoint(&self) -> Result<i64> {
         Ok(self.statement("PRAGMA wal_checkpoint(NOOP)")?.query_row([], pages_left)?)
     }
 
     /// Copies what it can of the WAL into the database's file, and waits for nobody. Returns whether that was all.
-    pub fn checkpoint(&self) -> Result<bool> {
+    pub(super) fn checkpoint(&self) -> Result<bool> {
         Ok(self.statement("PRAGMA wal_checkpoint(PASSIVE)")?.query_row([], pages_left)? == 0)
     }
 

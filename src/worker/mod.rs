@@ -1,7 +1,7 @@
 //! The one process that spends: a scheduler thread that owns the database, and a pool of fetchers for each api.
 
 mod asking;
-mod checkpointer;
+
 mod credentials;
 mod fetchers;
 mod gate;

@@ -9,7 +9,7 @@ use crossbeam_channel::Sender;
 use fastrand::Rng;
 
 use super::asking::Askers;
-use super::checkpointer::Checkpointer;
+
 use super::credentials::CredentialWatch;
 use super::fetchers::Fetchers;
 use super::lock_yield::LockYield;
@@ -66,7 +66,7 @@ pub fn work(
 
 struct Runner {
     config: Arc<Config>,
-    checkpointer: Checkpointer,
+
     scheduler: Scheduler,
     /// One for each api, and after them those of earlier configs that still have requests out.
     fetchers: Vec<Fetchers>,
@@ -104,7 +104,7 @@ impl Runner {
             askers: Askers::default(),
             config_askers: Vec::new(),
             config,
-            checkpointer: Checkpointer::default(),
+
             scheduler,
             fetchers: Vec::new(),
             arrivals: Vec::new(),
@@ -307,7 +307,7 @@ impl Runner {
         }
         self.askers.end(self.scheduler.backlog().take_endings());
         self.watchers.note_turn();
-        self.checkpointer.note_commit(self.scheduler.store());
+
         let rest = self.lock_yield.after(began.elapsed());
         self.arrivals.clear();
         if turn.is_config_stale {

@@ -1,6 +1,6 @@
-//! Copies the WAL into the database's file on a thread of its own, while the scheduler goes on with its turns.
+//! Copies the WAL into the database's file on a thread of its own, while the writer goes on.
 //!
-//! The scheduler's connection still makes its automatic checkpoints, since only one that no commit overtakes lets the
+//! The writer's connection still makes its automatic checkpoints, since only one that no commit overtakes lets the
 //! WAL begin again. But it finds little left to copy.
 
 use std::path::Path;
@@ -8,7 +8,7 @@ use std::thread::{self, JoinHandle};
 
 use crossbeam_channel::{Receiver, Sender};
 
-use crate::store::{Result, Store};
+use super::{Result, Store};
 
 /// Each checkpoint takes two syncs, so fewer pages are not worth one.
 const LEAST_PAGES: i64 = 800;
@@ -34,7 +34,7 @@ impl Checkpointer {
     }
 }
 
-/// Waits for its connection to close, so that the worker leaves no WAL behind.
+/// Waits for its connection to close, so that no WAL is left behind.
 impl Drop for Checkpointer {
     fn drop(&mut self) {
         if let Some((sender, thread)) = self.0.take() {
@@ -62,7 +62,7 @@ mod tests {
     fn a_large_commit_is_copied_and_a_small_one_is_left() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(&folder.path().join("eke.db")).unwrap();
-        store.tune_for_bulk().unwrap();
+        store.connection().execute_batch("PRAGMA wal_autocheckpoint = 0").unwrap();
         for (bytes, is_copied) in [(100_000, false), (5_000_000, true)] {
             store.connection().execute("UPDATE meta SET config_path = randomblob(?)", [bytes]).unwrap();
             Checkpointer::default().note_commit(&store);
