@@ -100,12 +100,13 @@ impl Waits {
             let budget_end =
                 self.budgets[source].iter().map(|budget| turn.room_at(budget, misled.unwrap(), 0, 1)).max();
             let source_end = api_end.max(turn.hold_end(&name, |_| true)).max(budget_end.unwrap_or_default());
-            let sql = "SELECT key, due_ms, coalesce(retries, 0) FROM jobs WHERE source = (SELECT id FROM sources WHERE name = ?1) UNION ALL
+            let sql = "SELECT key, due_ms, iif(part IS NULL, 0, coalesce(max(retries) OVER (), 0))
+                       FROM jobs WHERE source = (SELECT id FROM sources WHERE name = ?1) UNION ALL
                        SELECT NULL, due_ms, 0 FROM passes JOIN downloads d USING (id) WHERE d.source = ?1 AND d.state = 'running'";
             for (key, due, retries) in rows::<(Option<String>, Time, u32)>(turn.database, sql, [&name]) {
                 let work = (source, key.as_deref().map(key_number));
                 let end = source_end.max(turn.now + (due - turn.clock).min(DAY * 7));
-                // A key that has failed a dozen times leaves room for other work.
+                // A key that has failed a dozen times leaves room for other work, and other retries may stand behind it.
                 let requests = if retries >= 12 { 2 } else { 1 };
                 let is_free =
                     |account: &usize| end.max(self.account_end(turn, *account, quotas, work, requests)) + SECOND < wake;
