@@ -312,3 +312,22 @@ fn a_key_that_keeps_failing_leaves_room_only_while_nothing_succeeds() {
         assert_eq!(log.keys().len(), requests);
     }
 }
+
+#[test]
+fn a_key_that_keeps_failing_does_not_come_first_each_time_that_the_computer_wakes() {
+    let log = Log::default();
+    let api = format!("window.w = {{ limit = 24, length = '1d', pace = true }}\n{TWO_ACCOUNTS}");
+    let toml = toml(&api, "batch = 1") + "\naccounts = ['a']\n[source.b]\napi = 'x'\ndownload.path = '/all'";
+    let status = |seen: &Seen, _| if seen.keys.is_empty() { [200, 401][seen.account] } else { 500 };
+    let mut driver = Driver::new(&toml, log.vendor(status));
+    enqueue(&mut driver, &["bad"], Enqueue::default());
+    driver.run_for(DAY);
+    for wake in 0..6 {
+        driver.now = driver.now + HOUR * 6;
+        if wake == 0 {
+            download(&mut driver, "b");
+        }
+        driver.run_for(SECOND);
+    }
+    assert_eq!(count(&driver, "downloads WHERE state = 'done'"), 1);
+}

@@ -64,7 +64,9 @@ impl Planner<'_, '_> {
             }
             let permit = self.permit(&work).and_then(|permit| self.give_way(place, &work).map(|()| permit));
             if let Some((permit, slot)) = permit.as_ref().ok().and_then(|permit| Some((*permit, self.slot()?))) {
-                let cost = self.launch(work, permit, slot)?;
+                // A key that keeps failing would else come first whenever the worker wakes, and take the best account.
+                let turns = if self.is_last_in_line(&work) { FAILURES_TO_GO_LAST } else { 1 };
+                let cost = self.launch(work, permit, slot)? * f64::from(turns);
                 self.queue.charge(place, cost, self.quantum());
                 continue;
             }
@@ -140,11 +142,13 @@ impl Planner<'_, '_> {
         if let bytes @ 1.. = work.fields_bytes() {
             self.turn.state.track_mut(work.route).estimate.expect_bytes(bytes);
         }
-        // Only a key that is hopeless is picked after the others, and so holds none of them up.
-        let is_last_in_line =
-            work.history.retries >= FAILURES_TO_GO_LAST && !work.keys().is_empty() && self.is_hopeless(work);
-        let placement = Placement { is_last_in_line, ..work.placement() };
+        let placement = Placement { is_last_in_line: self.is_last_in_line(work), ..work.placement() };
         self.turn.state.permit(work.route, work.priced_size(), placement, self.turn.now)
+    }
+
+    /// A key that keeps failing. It must be hopeless, since only then is it picked after the others, and holds none up.
+    fn is_last_in_line(&self, work: &Work) -> bool {
+        work.history.retries >= FAILURES_TO_GO_LAST && !work.keys().is_empty() && self.is_hopeless(work)
     }
 
     fn is_hopeless(&self, work: &Work) -> bool {

@@ -135,8 +135,12 @@ impl Audit {
                 self.callers.heard(sale);
                 self.right.heard(turn, &ticket, sale, &cache);
             }
-            credentials
-                .push((heard.filter(|sale| sale.served.status == 401 && !self.may_be_given_up(turn, &ticket)), ticket));
+            let failure = heard.filter(|sale| sale.served.status >= 400 && !matches!(sale.served.status, 404 | 429));
+            let is_given_up = failure.is_some() && self.may_be_given_up(turn, &ticket);
+            if is_given_up {
+                self.unrefused.acquit(&ticket.order);
+            }
+            credentials.push((failure.filter(|sale| sale.served.status == 401 && !is_given_up), ticket));
         }
         // Of answers that come together, one that got past the credential speaks for it.
         credentials.sort_by_key(|(refused, _)| refused.is_some());

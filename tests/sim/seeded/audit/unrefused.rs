@@ -161,6 +161,13 @@ impl Unrefused {
         self.unauthorized[*account] = (refused.map(|sale| sale.order.clone()), self.last_recorded, is_canary_due);
     }
 
+    /// The work has been given up, so a 401 that it got elsewhere says nothing about that account.
+    pub(super) fn acquit(&mut self, order: &Order) {
+        for (earlier, _, is_canary_due) in &mut self.unauthorized {
+            *is_canary_due &= earlier.take_if(|earlier| !earlier.differs_from(order)).is_none();
+        }
+    }
+
     fn note_lookups(&mut self, Ticket { account, order, .. }: &Ticket, heard: Option<&Sale>) {
         let is_success = heard.is_some_and(|sale| sale.served.is_success || sale.served.status == 404);
         self.failing_lookups.iter_mut().for_each(|((on, _), has_worked)| *has_worked |= on == account && is_success);
