@@ -52,7 +52,8 @@ impl WorkKind for Lookups {
     }
 
     fn settle(&mut self, turn: &mut Turn, mut successes: Vec<Cow<Arrival>>) -> Result<()> {
-        successes.sort_by_key(|arrival| place(arrival.flight.work.route));
+        // In the order of their requests, keys mostly ascend, which is the quickest order to store them in.
+        successes.sort_by_key(|arrival| (place(arrival.flight.work.route), arrival.flight.entry.id));
         for arrivals in successes.chunk_by_mut(|a, b| a.flight.work.route == b.flight.work.route) {
             let source = place(arrivals[0].flight.work.route);
             arrivals.iter_mut().try_for_each(|arrival| vetting::vet(turn, source, arrival))?;
