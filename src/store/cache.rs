@@ -24,6 +24,9 @@ pub struct Fetched<'a> {
     pub scope: Option<&'a str>,
 }
 
+/// From so many keys on, their jobs are deleted more quickly as one range.
+const LEAST_RANGE: usize = 8;
+
 /// A job is answered unless it was forced after the request left, or is meant for a time that the answer will not last to.
 const IS_ANSWERED: &str = "forced <= ?3 AND (due_ms <= max(?4, asked_ms) OR part IS NOT NULL OR is_automatic OR (NOT forced AND due_ms < ?5))";
 
@@ -105,9 +108,10 @@ impl Tx<'_> {
 
     /// A job that stays is now a refresh: the next automatic one if it was answered, else due as it was, but with no back-off.
     fn settle_jobs(&self, id: i64, source: &Source, answers: &[Fetched], now: Time) -> Result<()> {
-        let mut finish = self.statement(&format!(
-            "DELETE FROM jobs WHERE source = ?1 AND key = ?2 AND {IS_ANSWERED} AND (?6 IS NULL OR asked_ms + ?6 < ?5)"
-        ))?;
+        let finish = |keys| {
+            self.statement(&format!("DELETE FROM jobs WHERE source = ?1 AND key {keys} AND {IS_ANSWERED} AND (?6 IS NULL OR asked_ms + ?6 < ?5)"))
+        };
+        let (mut finish_one, mut finish_range) = (finish("= ?2")?, finish("BETWEEN ?2 AND ?7")?);
         let mut keep = self.statement(&format!(
             "UPDATE jobs SET lane = 1, weight = max(1, weight / 2),
                  due_ms = CASE WHEN {IS_ANSWERED} THEN ?5 WHEN part IS NULL THEN due_ms ELSE min(due_ms, ?4) END,
@@ -116,12 +120,32 @@ impl Tx<'_> {
              WHERE source = ?1 AND key = ?2"
         ))?;
         let refresh_ms = source.refresh.map(|refresh| (Time::EPOCH + refresh).millis());
-        for Fetched { key, item, request, .. } in answers {
-            let expires = now + item.ttl;
-            if finish.execute((id, key, request, now, expires, refresh_ms))? == 0 {
-                keep.execute((id, key, request, now, expires))?;
+        for run in answers.chunk_by(|a, b| (a.request, a.item.ttl) == (b.request, b.item.ttl)) {
+            let (request, expires) = (run[0].request, now + run[0].item.ttl);
+            if run.len() >= LEAST_RANGE && refresh_ms.is_none() && self.are_neighbours(id, run)? {
+                let (first, last) = (run[0].key, run[run.len() - 1].key);
+                if finish_range.execute((id, first, request, now, expires, refresh_ms, last))? == run.len() {
+                    continue;
+                }
+            }
+            for Fetched { key, .. } in run {
+                if finish_one.execute((id, key, request, now, expires, refresh_ms))? == 0 {
+                    keep.execute((id, key, request, now, expires))?;
+                }
             }
         }
         Ok(())
+    }
+
+    /// Whether these are the keys of consecutive jobs, as those of a batch are if they were queued together.
+    fn are_neighbours(&self, id: i64, answers: &[Fetched]) -> Result<bool> {
+        let mut select = self.statement("SELECT key FROM jobs WHERE source = ? AND key >= ? ORDER BY key")?;
+        let mut jobs = select.query((id, answers[0].key))?;
+        for answer in answers {
+            if jobs.next()?.is_none_or(|job| job.get_ref_unwrap(0) != answer.key.into()) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 }

@@ -18,6 +18,24 @@ fn an_import_answers_jobs_at_no_cost_and_by_its_classes() {
 }
 
 #[test]
+fn answers_to_a_run_of_jobs_leave_the_job_between_them_and_one_for_later() {
+    for later in ["k00012", "k00030"] {
+        let project = Project::new(&closed_url(), &config("", "", SINGLE));
+        let keys: Vec<String> = (0..30).map(|number| format!("k{number:05}")).collect();
+        now(&project).eke("enqueue", &["--at", "2100-01-01", later], "").ok();
+        let due = keys.iter().filter(|key| *key != later).map(String::as_str);
+        now(&project).enqueue(&Vec::from_iter(due.chain(["k00020a"])));
+        let (first, second) = keys.split_at(15);
+        for feed in [first, second] {
+            now(&project).eke("import", &["-"], &format!("id\n{}", feed.join("\n"))).ok();
+        }
+        let mut expected = [later, "k00020a"];
+        expected.sort_unstable();
+        assert_eq!(queued(&project), expected);
+    }
+}
+
+#[test]
 fn a_feed_with_a_bad_row_names_the_line_and_imports_nothing() {
     let project = Project::new(&closed_url(), &config("", "", SINGLE));
     now(&project).enqueue(&["k00001"]);
