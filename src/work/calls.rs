@@ -122,32 +122,33 @@ impl WorkKind for Calls {
         Ok(known.admit(&errand(work).ticket.endpoint))
     }
 
-    fn launch(&mut self, turn: &mut Turn, work: &Work, cost: f64) -> Result<()> {
+    fn launch(&mut self, turn: &mut Turn, Flight { work, entry, .. }: &Flight) -> Result<()> {
         let ticket = &errand(work).ticket;
         turn.backlog.waiting.remove(&ticket.id);
-        self.spending_of(work.route, ticket).into_iter().for_each(|spending| spending.board(ticket, cost));
-        Ok(())
-    }
-
-    fn launched(&mut self, turn: &mut Turn, flight: &Flight) -> Result<()> {
-        let ticket = &errand(&flight.work).ticket;
+        if let Some(spending) = self.spending_of(work.route, ticket) {
+            spending.board(ticket, entry.cost);
+        }
         let Some(entitlement) = &ticket.entitlement else { return Ok(()) };
         // A request that had an account of its own says nothing of where the caller's others should go.
-        if !has_author(turn.state.api(flight.work.route), ticket) && ticket.preferred_account.is_none() {
-            affinity_of(turn, flight.work.route, ticket)?.sent_on(flight.entry.account, entitlement.conversation);
+        if !has_author(turn.state.api(work.route), ticket) && ticket.preferred_account.is_none() {
+            affinity_of(turn, work.route, ticket)?.sent_on(entry.account, entitlement.conversation);
         }
         Ok(())
     }
 
     fn release(&mut self, _: &mut Turn, work: &Work, _: Option<f64>) -> Result<()> {
         let ticket = &errand(work).ticket;
-        self.spending_of(work.route, ticket).into_iter().for_each(|spending| spending.land(ticket));
+        if let Some(spending) = self.spending_of(work.route, ticket) {
+            spending.land(ticket);
+        }
         Ok(())
     }
 
     fn charged(&mut self, turn: &mut Turn, Arrival { flight, reply, .. }: &Arrival, charge: Charge) -> Result<()> {
         let (route, ticket) = (flight.work.route, &errand(&flight.work).ticket);
-        self.spending_of(route, ticket).into_iter().for_each(|spending| spending.debit(charge, turn.now));
+        if let Some(spending) = self.spending_of(route, ticket) {
+            spending.debit(charge, turn.now);
+        }
         if ticket.entitlement.is_some() {
             affinity_of(turn, route, ticket)?.answered_on(flight.entry.account, reply.outcome == Outcome::ServerError);
         }
@@ -156,7 +157,9 @@ impl WorkKind for Calls {
 
     fn occupy(&mut self, route: Route, work: &Work) {
         let ticket = &errand(work).ticket;
-        self.spending_of(route, ticket).into_iter().for_each(|spending| spending.board(ticket, errand(work).cost));
+        if let Some(spending) = self.spending_of(route, ticket) {
+            spending.board(ticket, errand(work).cost);
+        }
     }
 
     fn settle(&mut self, turn: &mut Turn, successes: Vec<Cow<Arrival>>) -> Result<()> {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use foldhash::HashSet;
 use indexmap::IndexMap;
 
-use super::{Arrival, Failure, Offer, Purpose, Turn, Work, WorkKind, inherited_fields, is_due};
+use super::{Arrival, Failure, Flight, Offer, Purpose, Turn, Work, WorkKind, inherited_fields, is_due};
 use crate::config::{Download, Outcome, Since, Source};
 use crate::policy::{Disposition, History, Pass, PassState, Route};
 use crate::protocol::{Ask, Content, Page};
@@ -89,8 +89,8 @@ impl WorkKind for Downloads {
         }
     }
 
-    fn launch(&mut self, turn: &mut Turn, work: &Work, cost: f64) -> Result<()> {
-        turn.tx.expect_page(pass_id(work), cost)
+    fn launch(&mut self, turn: &mut Turn, flight: &Flight) -> Result<()> {
+        turn.tx.expect_page(pass_id(&flight.work), flight.entry.cost)
     }
 
     fn release(&mut self, turn: &mut Turn, work: &Work, cost: Option<f64>) -> Result<()> {

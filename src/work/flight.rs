@@ -166,11 +166,15 @@ pub struct Flight {
     pub flow: Flow,
     /// What the api's `timeout` is multiplied by.
     pub timeout_factor: u32,
-    pub(crate) is_withdrawn: AtomicBool,
-    /// Part of its response has gone to whoever asked, so it cannot be sent again.
-    pub(crate) is_relayed: AtomicBool,
-    /// The scheduler has settled the head of its response, and counts it as an open stream.
-    pub(crate) is_open: AtomicBool,
+    pub progress: FlightProgress,
+}
+
+/// What one thread tells another about a flight.
+#[derive(Debug, Default)]
+pub struct FlightProgress {
+    is_withdrawn: AtomicBool,
+    is_relayed: AtomicBool,
+    is_open: AtomicBool,
 }
 
 impl Flight {
@@ -181,19 +185,29 @@ impl Flight {
 
     /// A hold has begun since it was recorded, so it must not leave if it has not yet.
     pub fn is_withdrawn(&self) -> bool {
-        self.is_withdrawn.load(Ordering::SeqCst)
+        self.progress.is_withdrawn.load(Ordering::SeqCst)
     }
 
+    /// Part of its response has gone to whoever asked, so it cannot be sent again.
     pub fn is_relayed(&self) -> bool {
-        self.is_relayed.load(Ordering::SeqCst)
+        self.progress.is_relayed.load(Ordering::SeqCst)
     }
 
+    /// The scheduler has settled the head of its response, and counts it as an open stream.
     pub fn is_open(&self) -> bool {
-        self.is_open.load(Ordering::SeqCst)
+        self.progress.is_open.load(Ordering::SeqCst)
+    }
+
+    pub fn note_relayed(&self) {
+        self.progress.is_relayed.store(true, Ordering::SeqCst);
+    }
+
+    pub fn note_open(&self) {
+        self.progress.is_open.store(true, Ordering::SeqCst);
     }
 
     pub fn withdraw(&self) {
-        self.is_withdrawn.store(true, Ordering::SeqCst);
+        self.progress.is_withdrawn.store(true, Ordering::SeqCst);
     }
 }
 

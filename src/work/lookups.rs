@@ -9,7 +9,7 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use super::{Arrival, Failure, Offer, Purpose, Turn, Work, WorkKind};
+use super::{Arrival, Failure, Flight, Offer, Purpose, Turn, Work, WorkKind};
 use crate::policy::{Disposition, Route};
 use crate::store::Result;
 use batching::Batcher;
@@ -37,8 +37,8 @@ impl WorkKind for Lookups {
         }
     }
 
-    fn launch(&mut self, turn: &mut Turn, work: &Work, _: f64) -> Result<()> {
-        self.batcher(work.route).launch(turn);
+    fn launch(&mut self, turn: &mut Turn, flight: &Flight) -> Result<()> {
+        self.batcher(flight.work.route).launch(turn);
         Ok(())
     }
 

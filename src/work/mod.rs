@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 pub use calls::{Affinities, Backlog, Ending, Entitlement, Errand, Ticket, TicketId};
 pub use family::{Family, Occasion, inherited_fields};
-pub use flight::{Arrival, Delivery, Flight, Purpose, Redirect, Work};
+pub use flight::{Arrival, Delivery, Flight, FlightProgress, Purpose, Redirect, Work};
 pub use turn::{Losses, Terms, Turn};
 
 use crate::budget::Charge;
@@ -45,13 +45,8 @@ pub trait WorkKind {
         Ok(work.ask.template().map(|template| outline(api, template).endpoint.clone()).unwrap_or_default())
     }
 
-    /// The work is about to leave, at this expected cost.
-    fn launch(&mut self, turn: &mut Turn, work: &Work, cost: f64) -> Result<()>;
-
-    /// The work has been given its account and its ledger row.
-    fn launched(&mut self, _turn: &mut Turn, _flight: &Flight) -> Result<()> {
-        Ok(())
-    }
+    /// The work has been given its account and its ledger row, and is about to leave.
+    fn launch(&mut self, turn: &mut Turn, flight: &Flight) -> Result<()>;
 
     /// The work was not sent after all or, with a cost, its request has come back.
     fn release(&mut self, _turn: &mut Turn, _work: &Work, _cost: Option<f64>) -> Result<()> {

@@ -1,5 +1,7 @@
 //! What a kind of work may use and change during one transaction of the scheduler.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
 
 use super::{Affinities, Arrival, Backlog, Delivery, Purpose};
@@ -10,7 +12,7 @@ use crate::time::Time;
 
 pub struct Turn<'a> {
     pub tx: &'a Tx<'a>,
-    pub config: &'a Config,
+    pub config: &'a Arc<Config>,
     pub state: &'a mut State,
     pub rng: &'a mut Rng,
     pub backlog: &'a mut Backlog,

@@ -69,7 +69,7 @@ impl Grant {
 
     /// The response goes to the client as it comes, and the scheduler need not wait for its end to learn from `head`.
     pub fn report_head(&self, head: Reply) {
-        self.flight.is_relayed.store(true, Ordering::SeqCst);
+        self.flight.note_relayed();
         if head.outcome.is_success() {
             self.line.worker.send(Message::Arrived(Box::new(self.arrival(head, Delivery::Opened))));
         }

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use crate::config::Config;
 use crate::store::{Result, Store, Sweep};
 use crate::time::{HOUR, SECOND, Time};
 use crate::work::Turn;
@@ -32,8 +31,8 @@ impl Maintenance {
         self.sweep.is_under_way()
     }
 
-    pub fn run(&mut self, turn: &mut Turn, config: &Config) -> Result<()> {
-        let now = turn.now;
+    pub fn run(&mut self, turn: &mut Turn) -> Result<()> {
+        let (now, config) = (turn.now, turn.config);
         // A stand-in folds too, since some users never start another worker.
         if now >= self.round_at {
             turn.tx.fold_reads()?;

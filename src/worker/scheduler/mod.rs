@@ -14,7 +14,7 @@ mod settle;
 mod traffic;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+
 use std::time::Duration;
 
 pub use fair_queue::{FairQueue, turn_cost};
@@ -171,7 +171,7 @@ impl Scheduler {
         self.credentials.clear();
         for Arrival { flight, delivery, .. } in arrivals {
             match delivery {
-                Delivery::Opened => flight.is_open.store(true, Ordering::SeqCst),
+                Delivery::Opened => flight.note_open(),
                 _ => drop(self.flights.remove(&flight.entry.id)),
             }
         }

@@ -8,12 +8,12 @@ use super::fair_queue::{Contender, FairQueue, Rest};
 use super::traffic::TrafficStats;
 use super::{Mode, ONCE_WAIT};
 use crate::budget::{Hold, LONGEST_SAVING, Wait};
-use crate::config::Config;
+
 use crate::policy::{ApiState, Delay, Disposition, History, Permit, Placement, Route};
 use crate::protocol::{method_name, partition};
 use crate::store::{Entry, Result};
 use crate::time::{SECOND, Time};
-use crate::work::{Failure, Flight, Kinds, Offer, Turn, Work};
+use crate::work::{Failure, Flight, FlightProgress, Kinds, Offer, Turn, Work};
 
 /// A request is chosen only when its slot is this near, so that a hot key or a new hold can still change the choice.
 pub const LOOKAHEAD: Duration = Duration::from_millis(50);
@@ -23,7 +23,7 @@ const FAILURES_TO_GO_LAST: u32 = 12;
 pub struct Planner<'a, 'tx> {
     pub turn: &'a mut Turn<'tx>,
     pub kinds: &'a mut Kinds,
-    pub config: &'a Arc<Config>,
+
     pub mode: Mode,
     pub api: usize,
     pub queue: &'a mut FairQueue,
@@ -226,7 +226,7 @@ impl Planner<'_, '_> {
         work.assign_to(account);
         let cost = self.turn.state.expected_cost(route, work.priced_size());
         let endpoint = self.kinds.of(route).endpoint(self.turn, &work)?;
-        self.kinds.of(route).launch(self.turn, &work, cost)?;
+
         let state = &mut *self.turn.state;
         let flow = state.apis[api].flow(self.turn.now);
         state.depart(route, permit, flow, slot);
@@ -249,22 +249,9 @@ impl Planner<'_, '_> {
         };
         self.turn.next_request += 1;
         let timeout_factor = state.track(route).sizing.timeout_factor().max(work.history.evidence.timeout_factor);
-        let (config, (is_withdrawn, is_relayed, is_open)) = (self.config.clone(), Default::default());
-        let flight = Flight {
-            entry,
-            work,
-            config,
-            api,
-            account,
-            permit,
-            slot,
-            flow,
-            timeout_factor,
-            is_withdrawn,
-            is_relayed,
-            is_open,
-        };
-        self.kinds.of(route).launched(self.turn, &flight)?;
+        let (config, progress) = (self.turn.config.clone(), FlightProgress::default());
+        let flight = Flight { entry, work, config, api, account, permit, slot, flow, timeout_factor, progress };
+        self.kinds.of(route).launch(self.turn, &flight)?;
         self.flights.push(Arc::new(flight));
         Ok(cost)
     }

@@ -97,13 +97,13 @@ impl Round<'_> {
 
     /// Records up to `most_flights` requests. Returns whether any work can go on within `ONCE_WAIT`.
     pub fn plan(&mut self, session: &mut Session, most_flights: usize) -> Result<bool> {
-        let (config, mode, now) = (session.config.clone(), self.mode, self.now);
+        let Round { mode, now, .. } = *self;
         let (mut flights, mut goes_on) = (Vec::new(), false);
         let (traffic, mut redirected) = (self.progress.traffic.clone(), std::mem::take(&mut self.progress.redirected));
         let mut maintenance = std::mem::take(&mut session.maintenance);
 
         self.with_turn(session, |turn, kinds, _| {
-            maintenance.run(turn, &config)?;
+            maintenance.run(turn)?;
             kinds.all().into_iter().try_for_each(|(_, kind)| kind.prepare(turn))
         })?;
         session.maintenance = maintenance;
@@ -115,9 +115,8 @@ impl Round<'_> {
                 }
                 turn.wake_by(abandoned_at);
                 let own: Vec<_> = redirected.extract_if(.., |it| turn.state.api_of(it.1.route) == api).collect();
-                let (config, flights, next_slot) = (&config, &mut flights, Time::NEVER);
-                let mut planner =
-                    Planner { turn, kinds, config, mode, api, queue, traffic, flights, most_flights, next_slot };
+                let (flights, next_slot) = (&mut flights, Time::NEVER);
+                let mut planner = Planner { turn, kinds, mode, api, queue, traffic, flights, most_flights, next_slot };
                 for (config, work) in own {
                     redirected.extend(planner.follow_redirect(work)?.map(|work| (config, work)));
                 }
