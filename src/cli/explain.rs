@@ -92,7 +92,9 @@ fn words(explanation: &Explanation, topic: Topic) -> Vec<String> {
         }
         let shown: Vec<_> = accounts.iter().filter_map(|account| bearing(account, topic, why)).collect();
         shown.iter().take(MOST_SHOWN).for_each(|account| facts.account(account));
-        more(shown.len(), "account").into_iter().for_each(|more| facts.add("", Faint, more));
+        if let Some(more) = more(shown.len(), "account") {
+            facts.add("", Faint, more);
+        }
         if !matches!(topic, Topic::Source(_)) || why.state != Standing::Idle {
             facts.add("worker", Plain, explanation.worker.words());
         }
@@ -171,12 +173,16 @@ impl Facts {
             let (download, pages) = (&open.download, count(open.download.pages, "page"));
             let (name, items, cost) = (download.label(), download.progress(), number(download.cost));
             self.add("download", Plain, format!("{name}: {items} items in {pages}, at a cost of {cost}"));
-            download.range.iter().for_each(|range| self.add("", Faint, format!("it asks for the range {range}")));
+            if let Some(range) = &download.range {
+                self.add("", Faint, format!("it asks for the range {range}"));
+            }
             if open.why != *why {
                 self.add("", tone(open.why.state), open.why.summary.clone());
             }
         }
-        more(downloads.len(), "download").into_iter().for_each(|more| self.add("", Faint, more));
+        if let Some(more) = more(downloads.len(), "download") {
+            self.add("", Faint, more);
+        }
         if let Some(budget) = budget {
             self.add("source", Plain, name.clone());
             self.window(budget);

@@ -84,7 +84,9 @@ impl RunArgs {
             systemd.beat();
             watch.follow(beat.config);
             gateway.follow(beat.config);
-            listener.iter().for_each(|listener| listener.hear(beat));
+            if let Some(listener) = &listener {
+                listener.hear(beat);
+            }
         })?;
         systemd.stopping();
         // The last notices may be slow to deliver, and must keep no other process from working.

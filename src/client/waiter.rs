@@ -129,7 +129,9 @@ impl Waiter<'_> {
     /// Tells the stand-in to give up the worker's lock once its requests are back, and does not wait for that.
     /// Call it before printing: a slow reader of the output must not keep other processes from working.
     pub fn dismiss(&self) {
-        self.stand_in.iter().for_each(|stand_in| stand_in.worker.control(Control::Stop));
+        if let Some(stand_in) = &self.stand_in {
+            stand_in.worker.control(Control::Stop);
+        }
     }
 
     /// Stops listening, and stops the stand-in, if there is one, once its requests are back.

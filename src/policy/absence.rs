@@ -84,7 +84,9 @@ impl Absence {
 
     /// A canary that fails in another way is left to the rules of blame.
     pub fn canary_failed(&mut self, key: &str) {
-        self.run.canaries.iter_mut().for_each(|canaries| canaries.retain(|canary| canary != key));
+        if let Some(canaries) = &mut self.run.canaries {
+            canaries.retain(|canary| canary != key);
+        }
     }
 
     pub fn wants_canaries(&self) -> bool {

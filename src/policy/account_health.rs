@@ -65,7 +65,9 @@ impl AccountHealth {
 
     /// Waits are counted from the last failure, so that must not lie ahead once the clock has stepped back.
     pub fn follow_clock(&mut self, now: Time) {
-        self.doubt.iter_mut().for_each(|doubt| doubt.failed_at = doubt.failed_at.min(now));
+        if let Some(doubt) = &mut self.doubt {
+            doubt.failed_at = doubt.failed_at.min(now);
+        }
     }
 
     pub fn is_in_doubt(&self) -> bool {
@@ -135,7 +137,9 @@ impl Target<AccountMemory> {
         // This request has got past the credential, so an earlier refusal was about its work.
         if self.memory.health.awaits_other_work() || self.memory.health.awaits_canary() {
             self.holds.lift(|hold| hold.kind == HoldKind::Unauthorized);
-            self.memory.health.doubt.iter_mut().for_each(|doubt| doubt.credential = CredentialDoubt::None);
+            if let Some(doubt) = &mut self.memory.health.doubt {
+                doubt.credential = CredentialDoubt::None;
+            }
         }
         self.hold_if_convicted(now);
     }

@@ -167,7 +167,9 @@ impl Judge<'_> {
             health.canary_failed(id);
         }
         // The key that was known to be good has failed too, so it can show nothing more.
-        lone_key.filter(|_| !is_account_alone).into_iter().for_each(|key| health.distrust(key));
+        if let Some(key) = lone_key.filter(|_| !is_account_alone) {
+            health.distrust(key);
+        }
         // The single keys that are tried next must not fill the api's whole concurrency.
         self.state.track_mut(route).is_proven &= outcome != Outcome::Unauthorized;
     }

@@ -252,7 +252,9 @@ impl State {
 
     /// Counts a request as in flight, and gives it the bucket's `slot`.
     pub fn depart(&mut self, route: Route, permit: Permit, flow: Flow, slot: Time) {
-        route.source().into_iter().for_each(|source| self.sources[source].target.last_sent = slot);
+        if let Some(source) = route.source() {
+            self.sources[source].target.last_sent = slot;
+        }
         let api = self.api_mut(route);
         api.target.memory.bucket.take(flow, slot);
         api.open(permit.account, permit.partition, slot);

@@ -152,7 +152,9 @@ impl Responses {
     fn delete_rows(&mut self, sql: &str, params: impl rusqlite::Params) -> Result<bool> {
         let deleted: Vec<(String, u64)> = self.store.rows(sql, params, |row| row.try_into())?;
         for (api, bytes) in &deleted {
-            self.bytes.get_mut(api).into_iter().for_each(|sum| *sum = sum.saturating_sub(*bytes));
+            if let Some(sum) = self.bytes.get_mut(api) {
+                *sum = sum.saturating_sub(*bytes);
+            }
         }
         Ok(!deleted.is_empty())
     }

@@ -113,7 +113,9 @@ impl Askers {
 
     pub fn end(&mut self, endings: Vec<(TicketId, Ending)>) {
         for (id, ending) in endings {
-            self.0.remove(&id).into_iter().for_each(|asker| drop(asker.send(Notice::Ended(ending.clone().into()))));
+            if let Some(asker) = self.0.remove(&id) {
+                asker.send(Notice::Ended(ending.into())).ok();
+            }
         }
     }
 }

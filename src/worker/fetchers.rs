@@ -64,7 +64,10 @@ impl Fetchers {
 
     /// The scheduler has acted on this arrival, which is the last of its flight.
     pub fn settled(&mut self, arrival: &Arrival) {
-        *if arrival.flight.work.errand.is_some() { &mut self.lent } else { &mut self.out } -= 1;
+        match arrival.flight.work.errand {
+            Some(_) => self.lent -= 1,
+            None => self.out -= 1,
+        }
         if is_alarming(&arrival.reply) {
             self.line.gate.answer_alarm();
         }

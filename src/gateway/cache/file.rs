@@ -14,7 +14,7 @@ enum State {
     Unseen,
     /// There is no file, as nothing has been worth storing.
     Absent,
-    Open(Responses),
+    Open(Box<Responses>),
 }
 
 impl CacheFile {
@@ -39,7 +39,7 @@ impl CacheFile {
             }
             _ => Responses::open(&path()).and_then(|mut responses| {
                 responses.trim(config.cache_size)?;
-                work(&mut responses).inspect(|_| *state = State::Open(responses))
+                work(&mut responses).inspect(|_| *state = State::Open(responses.into()))
             }),
         };
         // After an error the file may hold answers that should have gone stale, and on a full disk the ledger needs its

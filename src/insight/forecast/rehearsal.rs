@@ -121,7 +121,9 @@ fn send(state: &mut State, task: &mut Task, span: Duration, now: Time) -> Result
         charge(target, requests, stride, span, now);
     });
     api.accounts.share_quota(&api.config, place);
-    source.iter_mut().for_each(|source| charge(source, requests, stride, span, now));
+    if let Some(source) = &mut source {
+        charge(source, requests, stride, span, now);
+    }
 
     let last_sent = last_slot.max(now + times(gap, requests - 1.0));
     task.progress.push((task.amount - task.left() + requests as u64 * size as u64, last_sent + task.latency));

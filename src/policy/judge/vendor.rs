@@ -33,7 +33,9 @@ impl Judge<'_> {
             let wait = backoff(tries, MINUTE, self.rng);
             self.state.track_mut(route).is_proven = false;
             let reason = format!("it is failing while other requests succeed ({error})");
-            self.source().into_iter().for_each(|it| it.hold_for(HoldKind::Outage, reason.clone(), wait, now));
+            if let Some(it) = self.source() {
+                it.hold_for(HoldKind::Outage, reason, wait, now);
+            }
         }
     }
 

@@ -48,6 +48,8 @@ impl Spending {
     }
 
     pub fn debit(&mut self, charge: Charge, now: Time) {
-        self.window.iter_mut().for_each(|(_, window)| window.debit(charge, now));
+        if let Some((_, window)) = &mut self.window {
+            window.debit(charge, now);
+        }
     }
 }

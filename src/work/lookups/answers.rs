@@ -29,7 +29,8 @@ pub fn store(turn: &mut Turn, source: usize, arrivals: &[Cow<Arrival>]) -> Resul
             };
             match item {
                 Ok(item) => {
-                    *if item.is_found { &mut found } else { &mut missing } = Some(key.as_str());
+                    let example = if item.is_found { &mut found } else { &mut missing };
+                    *example = Some(key.as_str());
                     fetched.push(flight.fetched(key, item, config.lookup_origin(), None));
                 }
                 Err(key) => unsure.push(key),

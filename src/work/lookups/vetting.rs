@@ -113,7 +113,9 @@ fn vet_source(turn: &mut Turn, source: usize, Arrival { flight, .. }: &Arrival) 
     }
     let (wait, is_believed) = (absence.suspension(flight.entry.id, turn.next_request), !absence.is_discredited());
     let why = if is_believed { "it has never found a key" } else { "keys that were found are all missing now" };
-    wait.into_iter().for_each(|wait| target.suspend(why, wait, turn.now));
+    if let Some(wait) = wait {
+        target.suspend(why, wait, turn.now);
+    }
     Ok(is_believed && !is_canary)
 }
 

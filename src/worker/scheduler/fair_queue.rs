@@ -145,8 +145,15 @@ impl FairQueue {
 
     pub fn rest(&mut self, place: usize, rest: Rest) {
         self.take_out(place);
-        _ = if rest.wait.is_some() { self.held.insert(place) } else { self.held.remove(&place) };
-        _ = if rest.until > Time::EPOCH { self.sleeping.insert((rest.until, place)) } else { self.busy.insert(place) };
+        match rest.wait {
+            Some(_) => self.held.insert(place),
+            None => self.held.remove(&place),
+        };
+        if rest.until > Time::EPOCH {
+            self.sleeping.insert((rest.until, place));
+        } else {
+            self.busy.insert(place);
+        }
         self.contenders[place].rest = rest;
     }
 

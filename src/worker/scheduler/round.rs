@@ -84,7 +84,9 @@ impl Round<'_> {
     pub fn settle(&mut self, session: &mut Session, arrivals: &[Arrival]) -> Result<()> {
         let arrivals: Vec<_> = arrivals.iter().filter(|it| Arc::ptr_eq(&it.flight.config, &session.config)).collect();
         for arrival in arrivals.iter().filter(|it| matches!(it.delivery, Delivery::Tried { .. })) {
-            self.progress.traffic.get_mut(arrival.flight.api).into_iter().for_each(|it| it.note(arrival, self.now));
+            if let Some(it) = self.progress.traffic.get_mut(arrival.flight.api) {
+                it.note(arrival, self.now);
+            }
         }
         let mode = self.mode;
         let redirected = self.with_turn(session, |turn, kinds, _| settle(turn, kinds, &arrivals, mode))?;

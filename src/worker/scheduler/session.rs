@@ -39,7 +39,9 @@ impl Session {
         };
         for flight in flights {
             let (route, account) = session.locate(flight);
-            route.into_iter().for_each(|route| session.kinds.of(route).occupy(route, &flight.work));
+            if let Some(route) = route {
+                session.kinds.of(route).occupy(route, &flight.work);
+            }
             if let Some((route, account)) = route.zip(account) {
                 // A request of an earlier config proves nothing about this one, so none that goes alone waits for it.
                 let permit = match Arc::ptr_eq(config, &flight.config) {
