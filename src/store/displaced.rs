@@ -55,7 +55,10 @@ impl Tx<'_> {
              SELECT ?2 + row_number() OVER (), 1, {KEPT} FROM displaced WHERE source = ?1"
         );
         self.execute(&sql, (source, self.last_seq()?))?;
-        self.drop_displaced(source)?;
+        // What other accounts have turned missing may have to be taken back later.
+        let sql = "DELETE FROM displaced WHERE source = ?1
+                       AND NOT EXISTS (SELECT 1 FROM answers a WHERE a.source = ?1 AND a.key = displaced.key AND status = 0)";
+        self.execute(sql, [source])?;
         let sql = "UPDATE jobs SET lane = 0, is_automatic = 0, due_ms = min(due_ms, ?3)
                    WHERE source = ?1 AND key IN (SELECT value ->> 0 FROM json_each(?2))
                        AND NOT EXISTS (SELECT 1 FROM answers a WHERE a.source = ?1 AND a.key = jobs.key)";

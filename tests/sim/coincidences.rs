@@ -314,20 +314,19 @@ fn a_key_that_keeps_failing_leaves_room_only_while_nothing_succeeds() {
 }
 
 #[test]
-fn a_key_that_keeps_failing_does_not_come_first_each_time_that_the_computer_wakes() {
+fn taking_back_one_accounts_missing_answers_leaves_those_of_others_to_be_taken_back_later() {
     let log = Log::default();
-    let api = format!("window.w = {{ limit = 24, length = '1d', pace = true }}\n{TWO_ACCOUNTS}");
-    let toml = toml(&api, "batch = 1") + "\naccounts = ['a']\n[source.b]\napi = 'x'\ndownload.path = '/all'";
-    let status = |seen: &Seen, _| if seen.keys.is_empty() { [200, 401][seen.account] } else { 500 };
-    let mut driver = Driver::new(&toml, log.vendor(status));
-    enqueue(&mut driver, &["bad"], Enqueue::default());
-    driver.run_for(DAY);
-    for wake in 0..6 {
-        driver.now = driver.now + HOUR * 6;
-        if wake == 0 {
-            download(&mut driver, "b");
-        }
-        driver.run_for(SECOND);
+    let mut driver = Driver::new(
+        &toml("", "batch = 1").replace("?ids={keys}", "/{key}"),
+        log.vendor(|_, tries| if tries == 0 { 200 } else { 404 }),
+    );
+    for terms in [Enqueue::default(), FORCED] {
+        enqueue(&mut driver, &["k"], terms);
+        driver.run_for(MINUTE);
     }
-    assert_eq!(count(&driver, "downloads WHERE state = 'done'"), 1);
+    let (source, other_account) = (driver.source_id("a"), -1);
+    for (account, status) in [(Some(other_account), "missing"), (None, "found")] {
+        driver.write(|store, now| store.take_back_missing(source, 0, account, now));
+        assert_eq!(driver.value::<String>("SELECT status FROM items"), status);
+    }
 }

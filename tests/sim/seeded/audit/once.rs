@@ -140,8 +140,11 @@ impl Once {
             };
             keys.for_each(|(name, key)| key.is_wanted |= key.is_missing && is_doubted(name));
         }
-        // A suspension takes back the missing answers that led to it.
-        if !served.words.is_empty() && turn.is_suspended(source) {
+        // A suspension takes back the missing answers that led to it, and so does a canary that an account cannot see.
+        let is_found = |key| cache.get(&key).is_some_and(|cached| cached.status == "found");
+        let is_denied =
+            self.may_lack_access(ticket.account, source) && !served.has_item() && ticket.order.keys().any(is_found);
+        if !served.words.is_empty() && (is_denied || turn.is_suspended(source)) {
             let keys = self.keys.range_mut((source, 0)..(source + 1, 0));
             keys.for_each(|(_, key)| key.is_wanted |= key.is_missing);
         }

@@ -42,6 +42,8 @@ struct Account {
     /// When a request last came back after a calendar reset that it left before. eke cannot tell which period paid.
     last_straddled: Time,
     has_failed: bool,
+    /// Four of them, and a fifth for a canary, suggest that its token lacks access.
+    empty_answers: u32,
     /// What got a 401, and whether no one piece of work can be the cause of them all.
     refused: Vec<Order>,
     is_at_fault: bool,
@@ -78,6 +80,8 @@ impl Waits {
             account.last_straddled = now;
         }
         account.has_failed |= !heard.is_some_and(|sale| sale.served.is_success) && !matches!(status, Some(202 | 307));
+        account.empty_answers +=
+            u32::from(heard.is_some_and(|sale| !sale.served.words.is_empty() && !sale.served.has_item()));
         if status == Some(401) && !account.refused.contains(&ticket.order) {
             account.is_at_fault |= account.refused.iter().any(|earlier| earlier.differs_from(&ticket.order));
             account.refused.push(ticket.order.clone());
@@ -146,10 +150,12 @@ impl Waits {
         work: (usize, Option<usize>),
         requests: u32,
     ) -> Time {
-        let Account { last_settled, last_misled, last_straddled, has_failed, refused, is_at_fault } =
+        let Account { last_settled, last_misled, last_straddled, has_failed, empty_answers, refused, is_at_fault } =
             &self.accounts[place];
         // While every 401 can be one key's fault, they are a reason to hold that key and no other work.
-        let has_cause = |kind: &str| *has_failed && (kind != "unauthorized" || *is_at_fault);
+        let has_cause = |kind: &str| {
+            *has_failed && (kind != "unauthorized" || *is_at_fault) || kind == "outage" && *empty_answers >= 5
+        };
         let refused_end = refused.iter().any(|order| order.holds(work)).then(|| *last_settled + HOUR);
         let windows = quotas[place].iter().map(|quota| {
             let unsure_since = match quota.kind {
