@@ -1,6 +1,8 @@
 """Drives eke as a user does: through its config, its commands and its SQL."""
 
 import json
+import os
+
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
@@ -81,6 +83,7 @@ class Eke:
         path = self.folder / "input"
         with path.open("w") as file:
             file.writelines(f"{line}\n" for line in lines)
+        os.sync()
         return path
 
     def enqueue(self, count: int, *options: str) -> Usage:
@@ -108,3 +111,5 @@ class Eke:
     def expect(self, count: int, query: str) -> None:
         if (found := self.sql(query)) != count:
             raise Failure(f"{query} gives {found}, not {count}")
+        # What one step has left to be written must not slow the commits of the next.
+        os.sync()

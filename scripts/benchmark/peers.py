@@ -33,6 +33,7 @@ def driver(peer: str) -> Path:
 
 def rates(peer: str, url: str, count: int, work: Path, settings: dict[str, str]) -> dict[str, float]:
     """Keys a second for "drain" and "enqueue". A driver fails unless it stored every key."""
+    os.sync()
     with tempfile.TemporaryDirectory(dir=work) as folder:
         output = run([driver(peer), f"{url}/item/", str(count), folder], settings).output
     return {name: float(rate) for name, rate in json.loads(output).items()}
