@@ -12,6 +12,8 @@ use super::limit::Slot;
 use super::{Refusal, Result};
 
 const MAX_HEAD_BYTES: usize = 64_000;
+/// Each connection keeps its buffer, so that begins small.
+const USUAL_HEAD_BYTES: usize = 1 << 10;
 const READ_BYTES: usize = 8 << 10;
 /// Room for a `100 Continue`.
 const GO_AHEAD_BYTES: usize = 128;
@@ -125,7 +127,7 @@ impl<'a> RequestReader<'a> {
         if timeout.is_zero() {
             return Err(ErrorKind::WouldBlock.into());
         }
-        self.unread.reserve(READ_BYTES);
+        self.unread.reserve(if self.is_request_read { USUAL_HEAD_BYTES } else { READ_BYTES });
         match self.slot.read(&mut self.unread, timeout) {
             Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
             Err(error) if error.kind() != ErrorKind::Interrupted => Err(error),
