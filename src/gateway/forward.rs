@@ -253,7 +253,7 @@ fn gather(
 
 /// Whether a body is one document or a stream of values shows only in how it comes.
 fn gather_until_pause(reader: &mut BodyReader) -> io::Result<(Vec<u8>, bool)> {
-    let (mut body, mut piece, began) = (Vec::new(), [0; 4 << 10], Instant::now());
+    let (mut body, mut piece, began) = (Vec::new(), vec![0; 4 << 10], Instant::now());
     while body.len() as u64 <= WHOLE_BYTES && began.elapsed() < LONGEST_GATHERING {
         match reader.read_within(&mut piece, LONGEST_PAUSE)? {
             Some(0) => return Ok((body, true)),

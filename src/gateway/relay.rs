@@ -17,7 +17,7 @@ use crate::worker::{Asking, Grant};
 /// How long the vendor may be silent before eke looks whether the client is still there.
 const CLIENT_CHECK: Duration = SECOND;
 /// Events are small and streams are many, while a download wants few system calls.
-const EVENT_READ_BYTES: usize = 4 << 10;
+const EVENT_READ_BYTES: usize = 2 << 10;
 const PIECE_BYTES: usize = 64 << 10;
 /// A body that is no stream of events is read for its cost and by the rules if it turns out to be no longer than this.
 /// For JSON that may hold a cost, the limit is `max_response`.
