@@ -2,7 +2,6 @@
 
 import json
 import os
-
 import sqlite3
 import time
 from collections.abc import Iterable, Sequence
