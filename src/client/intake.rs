@@ -1,7 +1,6 @@
 //! Puts keys into the queue, and feeds into the cache. Input is read to its end first, so a bad line changes nothing.
 
 use std::borrow::Cow;
-
 use std::path::Path;
 use std::{io, thread};
 

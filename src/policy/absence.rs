@@ -97,7 +97,7 @@ impl Absence {
     }
 
     pub fn is_in_question(&self) -> bool {
-        self.wants_canaries() || self.canary().is_some() || self.run.suspensions > 0
+        self.wants_canaries() || self.canary().is_some() || self.is_suspended()
     }
 
     pub fn begin_check(&mut self, keys: Vec<String>) {
@@ -117,7 +117,7 @@ impl Absence {
 
     /// Keys that were found lately are missing too, so missing answers are not to be stored.
     pub fn is_discredited(&self) -> bool {
-        self.run.suspensions > 0 && !self.run.missing_canaries.is_empty()
+        self.is_suspended() && !self.run.missing_canaries.is_empty()
     }
 
     /// How long the source is to be suspended now that request `id` has found nothing, if it is to be.
@@ -140,7 +140,7 @@ impl Absence {
 
     /// After `resume`, or with `is_accepted` false after an edit.
     pub fn clear(&mut self, is_accepted: bool) {
-        let is_accepted = is_accepted && (self.is_accepted || self.run.suspensions > 0);
+        let is_accepted = is_accepted && (self.is_accepted || self.is_suspended());
         *self = Absence { is_accepted, has_found: self.has_found, ..Absence::default() };
     }
 }

@@ -300,8 +300,8 @@ fn fit(api: &ApiState, place: usize, placement: Placement, now: Time) -> Fit {
     };
     let partition = placement.partition.map(|partition| account.partitions.place(partition, now));
     let is_occupied = !placement.is_impatient
-        && account.with(partition).any(|it| !it.memory.is_sound() && it.load.blocks(placement.has_failed))
-        || health.awaits_canary() && account.load.requests > 0 && !placement.is_impatient;
+        && (health.awaits_canary() && account.load.requests > 0
+            || account.with(partition).any(|it| !it.memory.is_sound() && it.load.blocks(placement.has_failed)));
     let may_hang = health.is_in_doubt() || (!is_sound && placement.has_failed);
     Fit { standing, is_occupied, partition, may_hang, uses_reserve: placement.uses_reserve }
 }

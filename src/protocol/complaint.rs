@@ -22,12 +22,13 @@ pub struct Complaint<'a>(Node<'a>);
 
 impl<'a> Complaint<'a> {
     pub fn find(node: Node<'a>) -> Option<Complaint<'a>> {
-        let is_one_of = |name: Node, names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(&name.text()));
+        let is_one_of = |text: &str, words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
         let is_empty = |value: Node| is_blank(value) || value.is_container() && value.values().all(is_blank);
         let complains = |(name, value): (Node, Node)| {
+            let name = &*name.text();
             is_one_of(name, &["error", "errors"]) && !is_empty(value)
                 || is_one_of(name, &["ok", "success"]) && value.text() == "false"
-                || is_one_of(name, &["status"]) && is_one_of(value, &["error", "fail"]) && !has_data(node)
+                || is_one_of(name, &["status"]) && is_one_of(&value.text(), &["error", "fail"]) && !has_data(node)
         };
         node.named_values().any(complains).then_some(Complaint(node))
     }

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use rusqlite::named_params;
 
 use super::answers::StoredValidator;
+use super::batch::Places;
 use super::{Json, Result, Tx};
 use crate::config::Source;
 use crate::protocol::Item;
@@ -39,7 +40,7 @@ impl Tx<'_> {
     pub fn cache(&self, id: i64, source: &Source, answers: &[Fetched], now: Time) -> Result<()> {
         let answers = &*self.still_wanted(id, source, answers)?;
         self.upsert_answers(id, source, answers, now)?;
-        if self.value("SELECT EXISTS (SELECT 1 FROM given_up WHERE source = ?)", [id])? {
+        if self.has_failures(id)? {
             let sql = "DELETE FROM given_up WHERE source = :source AND key IN ({?})
                        AND forced <= (SELECT request FROM answers a WHERE a.source = :source AND a.key = given_up.key)";
             self.execute_over(sql, named_params! { ":source": id }, answers, |answer, row| row.fill(&[&answer.key]))?;
@@ -73,6 +74,13 @@ impl Tx<'_> {
         let updates =
             [(String::new(), ""), (format!("seq = excluded.seq, status = excluded.status, body = {BODY},"), "NOT")];
         let (named, mut seq, mut stored) = (named_params! { ":source": id, ":now": now }, self.last_seq()?, 0);
+        let mut bind = |Fetched { key, item, request, account, origin, scope }: &Fetched, row: Places| {
+            let expires = now + item.ttl;
+            let validator =
+                item.validator.clone().map(|validator| Json(StoredValidator { validator, account: *account }));
+            seq += 1;
+            row.fill(&[&seq, key, &item.is_found, &expires, request, scope, &validator, &item.body, &(*origin as i64)])
+        };
         for (change, not) in updates {
             let sql = format!(
                 "INSERT OR FAIL INTO answers (source, fetched_ms, asked_ms, seq, key, status, expires_ms, request, scope, validator, body, origin)
@@ -83,25 +91,10 @@ impl Tx<'_> {
                      origin = excluded.origin, is_superseded = NULL
                  WHERE request <= excluded.request AND {not} ({is_same})",
             );
-            let left = if stored < answers.len() { answers } else { &[] };
-            stored +=
-                self.execute_over(&sql, named, left, |Fetched { key, item, request, account, origin, scope }, row| {
-                    let expires = now + item.ttl;
-                    let validator =
-                        item.validator.clone().map(|validator| Json(StoredValidator { validator, account: *account }));
-                    seq += 1;
-                    row.fill(&[
-                        &seq,
-                        key,
-                        &item.is_found,
-                        &expires,
-                        request,
-                        scope,
-                        &validator,
-                        &item.body,
-                        &(*origin as i64),
-                    ])
-                })?;
+            stored += self.execute_over(&sql, named, answers, &mut bind)?;
+            if stored == answers.len() {
+                break;
+            }
         }
         Ok(())
     }

@@ -32,15 +32,7 @@ pub fn vet(turn: &mut Turn, source: usize, arrival: &mut Cow<Arrival>) -> Result
     let is_whole =
         memory.completeness.is_whole(if left_out == 0 { found } else { keys.len() - left_out }, first_left_out);
     if has_found {
-        memory.access.found(arrival.flight.entry.account, arrival.flight.entry.id);
-    }
-    let was_suspended = memory.absence.is_suspended();
-    if has_found && memory.absence.found(arrival.flight.entry.id) {
-        turn.tx.drop_displaced(turn.source_id(source))?;
-    }
-    let target = &mut turn.state.sources[source].target;
-    if was_suspended && !target.memory.absence.is_suspended() {
-        target.holds.lift(|hold| hold.kind == HoldKind::Suspended);
+        note_found(turn, source, arrival)?;
     }
     match recheck {
         Some(Recheck::Cap(cap)) => turn.state.track_mut(Route::Lookup(source)).sizing.limit_to(Some(cap)),
@@ -53,6 +45,20 @@ pub fn vet(turn: &mut Turn, source: usize, arrival: &mut Cow<Arrival>) -> Result
         for answer in answers.iter_mut().filter(|answer| is_left_out(answer)) {
             *answer = Answer::Unsure { reason: MAY_BE_CUT.into(), alone: false };
         }
+    }
+    Ok(())
+}
+
+/// An answer that found a key ends the runs of missing answers, and a suspension that rested on one.
+fn note_found(turn: &mut Turn, source: usize, Arrival { flight, .. }: &Arrival) -> Result<()> {
+    let target = &mut turn.state.sources[source].target;
+    let was_suspended = target.memory.absence.is_suspended();
+    target.memory.access.found(flight.entry.account, flight.entry.id);
+    if target.memory.absence.found(flight.entry.id) {
+        turn.tx.drop_displaced(target.id)?;
+    }
+    if was_suspended && !target.memory.absence.is_suspended() {
+        target.holds.lift(|hold| hold.kind == HoldKind::Suspended);
     }
     Ok(())
 }
